@@ -1,0 +1,31 @@
+"""Accuracy and coverage against every rival: ``python benchmarks/scoreboard.py [section ...]``."""
+
+import argparse
+import warnings
+
+import board_dynamic
+import board_general
+import board_inference
+import board_iv
+import board_static
+
+SECTIONS = {
+    "static": board_static.simulated,
+    "real": board_static.real,
+    "inference": board_inference.run,
+    "iv": board_iv.run,
+    "dynamic": board_dynamic.simulated,
+    "macro": board_dynamic.macro,
+    "general": board_general.run,
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", default=list(SECTIONS), metavar="section", help=", ".join(SECTIONS))
+    parser.add_argument("--replications", type=int, default=200)
+    parser.add_argument("--jobs", type=int, default=-1)
+    parser.add_argument("--cache", help="a folder that keeps the rivals' slow simulations between runs")
+    options = parser.parse_args()
+    warnings.filterwarnings("ignore", message=".*outside the data and the target")
+    for section in options.sections:
+        SECTIONS[section](options)

@@ -1,0 +1,1 @@
+"""Arrays only: losses, the solver, the posterior average and covariances."""

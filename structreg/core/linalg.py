@@ -1,0 +1,70 @@
+"""Least-squares building blocks that never form X'X."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Rows = Array | slice
+
+ALL = slice(None)
+RANK_TOLERANCE = 1e-13
+
+
+def blocks(nobs: int, width: int) -> Iterator[slice]:
+    """Cut the rows into runs that fit in cache."""
+    size = max(100_000 // max(width, 1), 8 * width)
+    return (slice(start, min(start + size, nobs)) for start in range(0, nobs, size))
+
+
+def triangular(block: Callable[[slice], Array], nobs: int, width: int) -> Array:
+    """Return R of the QR decomposition of a tall matrix that is given in blocks."""
+    factors = [np.linalg.qr(block(rows), mode="r") for rows in blocks(nobs, width)]
+    return factors[0] if len(factors) == 1 else np.linalg.qr(np.vstack(factors), mode="r")
+
+
+def thin_svd(matrix: Array, tolerance: float = RANK_TOLERANCE) -> tuple[Array, Array, Array]:
+    """Return ``u, s, v`` with ``matrix = u diag(s) v'``, cut to the numerical rank."""
+    u, s, vt = np.linalg.svd(matrix, full_matrices=False)
+    keep = s > tolerance * s.max(initial=0.0)
+    return u[:, keep], s[keep], vt[keep].T
+
+
+def pinv(matrix: Array, tolerance: float = RANK_TOLERANCE) -> Array:
+    """Return the pseudo-inverse."""
+    u, s, v = thin_svd(matrix, tolerance)
+    return (v / s) @ u.T
+
+
+def complement(basis: Array) -> Array:
+    """Return an orthonormal basis of all that is orthogonal to independent columns."""
+    return np.linalg.qr(basis, mode="complete")[0][:, basis.shape[1] :]
+
+
+def null_space(matrix: Array, tolerance: float = RANK_TOLERANCE) -> Array:
+    """Return an orthonormal basis of the directions that the matrix sends to zero."""
+    return complement(thin_svd(matrix, tolerance)[2])
+
+
+def root(covariance: Array) -> Array:
+    """Return F with ``F F' = covariance``, or a stack of them, ignoring negative parts."""
+    values, vectors = np.linalg.eigh(covariance)
+    return vectors * np.sqrt(np.maximum(values, 0.0))[..., None, :]
+
+
+def scaled_root(covariance: Array) -> Array:
+    """Return a `root` that stays accurate when the variances differ by many orders of magnitude."""
+    scale = np.sqrt(np.diag(covariance)) + 1e-150
+    return scale[:, None] * root(covariance / np.outer(scale, scale))
+
+
+def merge_roots(*roots: Array) -> Array:
+    """Return one narrow root of the sum of the covariances that have these roots."""
+    return np.linalg.qr(np.hstack(roots).T, mode="r").T
+
+
+def row_norms(matrix: Array) -> Array:
+    """Return the Euclidean length of each row."""
+    return np.sqrt(np.einsum("ij,ij->i", matrix, matrix))

@@ -1,0 +1,131 @@
+"""The form ``|b - a theta|**2`` to which every loss is reduced."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from structreg.core.covariance import Covariance, Scores
+from structreg.core.linalg import Array, Rows, pinv, thin_svd, triangular
+
+
+class Quadratic(ABC):
+    """A loss near one point. ``b - a theta`` is a sum of the rows' scores."""
+
+    a: Array
+    b: Array
+    whiten: Array
+    nobs: int
+    least: float = 0.0  # the loss that no theta removes
+
+    @abstractmethod
+    def project(self, columns: Array) -> Array:
+        """Return what `a` would be for these regressors."""
+
+    @abstractmethod
+    def scores(self, theta: Array, covariance: Covariance) -> Scores:
+        """Return the rows' scores at `theta`, adjusted as the covariance type asks."""
+
+    def noise(self, theta: Array, covariance: Covariance, df: float) -> Array:
+        """Estimate the covariance of `b` from a fit with `df` parameters."""
+        return covariance.meat(self.scores(theta, covariance), self.nobs) * covariance.correction(self.nobs, df)
+
+
+class LinearMoments(Quadratic):
+    """Weighted moments ``z (y - x theta)``; least squares when `z` is not given.
+
+    Parameters
+    ----------
+    x, y, weights, z : ndarray
+        Regressors, outcome, optional weights and optional instruments.
+    weighting : ndarray, optional
+        A root of the GMM weight matrix. By default that of 2SLS.
+    sigma : float, optional
+        The errors' standard deviation where the model fixes it.
+    """
+
+    def __init__(
+        self,
+        x: Array,
+        y: Array,
+        weights: Array | None = None,
+        z: Array | None = None,
+        weighting: Array | None = None,
+        sigma: float | None = None,
+    ) -> None:
+        self.x, self.y, self.z, self.sigma = x, y, x if z is None else z, sigma
+        self.nobs, width = self.z.shape
+        self.roots = None if weights is None else np.sqrt(weights)
+        if weighting is None:
+            r = triangular(self._block, self.nobs, width)
+            u, s, v = thin_svd(r[:, :width])
+            self.whiten = v / s
+            self.b = u.T @ r[:, width]
+            self.least = 0.0 if z is not None else float(np.sum((r[:, width] - u @ self.b) ** 2))
+        else:
+            self.whiten = weighting / np.sqrt(self.nobs)
+            self.b = self.project(y[:, None])[:, 0]
+        self.a = u.T @ r[:, :width] if z is None else self.project(x)
+
+    def _block(self, rows: slice) -> Array:
+        block = np.empty((rows.stop - rows.start, self.z.shape[1] + 1), order="F")
+        block[:, :-1], block[:, -1] = self.z[rows], self.y[rows]
+        if self.roots is not None:
+            block *= self.roots[rows, None]
+        return block
+
+    def project(self, columns: Array) -> Array:
+        weighted = columns if self.roots is None else columns * self.roots[:, None] ** 2
+        return self.whiten.T @ (self.z.T @ weighted)
+
+    def scores(self, theta: Array, covariance: Covariance) -> Scores:
+        roots = np.broadcast_to(1.0, self.nobs) if self.roots is None else self.roots
+        resid = (self.y - self.x @ theta) * roots
+        if covariance.kind == "nonrobust":
+            resid[:] = self.sigma or np.sqrt(np.mean(resid**2))
+        power = {"HC2": 0.5, "HC3": 1.0}.get(covariance.kind)
+
+        def block(rows: Rows) -> Array:
+            q, factor = self.z[rows] @ self.whiten, resid[rows] * roots[rows]
+            if power:
+                leverage = np.einsum("ij,ij->i", q, q) * roots[rows] ** 2
+                factor = factor / np.maximum(1 - leverage, 1e-8) ** power
+            q *= factor[:, None]
+            return q
+
+        return block
+
+    def omitted(self, columns: Array, theta: Array, covariance: Covariance) -> float:
+        """Return the chi-square score statistic for adding columns to the least-squares fit `theta`."""
+        left = columns - self.x @ (self.whiten @ self.project(columns))
+        left = left[:, np.linalg.norm(left, axis=0) > 1e-6 * np.linalg.norm(columns, axis=0)]
+        left *= ((self.y - self.x @ theta) * (1.0 if self.roots is None else self.roots**2))[:, None]
+        total = left.sum(axis=0)
+        return float(total @ pinv(covariance.meat(lambda rows: left[rows], self.nobs), 1e-10) @ total)
+
+
+class GeneralMoments(Quadratic):
+    """Moments of any form, linearised in each row's fitted value.
+
+    Parameters
+    ----------
+    values, slopes : ndarray
+        The rows' moments, and their derivatives with respect to the fitted value.
+    jacobian, theta : ndarray
+        The fitted values' derivatives, and the point at which all are taken.
+    weighting : ndarray
+        A root of the weight matrix.
+    """
+
+    def __init__(self, values: Array, slopes: Array, jacobian: Array, theta: Array, weighting: Array) -> None:
+        self.nobs, self.jacobian, self.theta = len(values), jacobian, theta
+        self.whiten = weighting / np.sqrt(self.nobs)
+        self.values, self.slopes = values @ self.whiten, slopes @ self.whiten
+        self.a = self.project(jacobian)
+        self.b = self.values.sum(axis=0) + self.a @ theta
+
+    def project(self, columns: Array) -> Array:
+        return -self.slopes.T @ columns
+
+    def scores(self, theta: Array, covariance: Covariance) -> Scores:
+        step = self.jacobian @ (theta - self.theta)
+        return lambda rows: self.values[rows] + self.slopes[rows] * step[rows, None]

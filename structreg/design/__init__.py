@@ -1,0 +1,1 @@
+"""From a data frame and a formula to arrays: cleaning, lags, bases and synthetic points."""

@@ -1,0 +1,148 @@
+"""Formula text: patsy's grammar, plus IV brackets and ``offset``."""
+
+import re
+import sys
+from dataclasses import dataclass
+from functools import lru_cache
+from math import comb
+from tokenize import TokenError
+from typing import Any
+
+from patsy import ModelDesc, PatsyError
+from patsy.parse_formula import parse_formula
+
+MAX_TERMS = 5_000
+BENCHMARK_TERM = "benchmark()"
+
+Term = tuple[str, ...]  # the code of each factor; () is the intercept
+
+_PUNCTUATION = re.compile(r"""'[^']*'|"[^"]*"|[][(){}]""")
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A parsed formula. `terms` includes the `endogenous` ones, and not the `offsets`."""
+
+    text: str
+    outcome: str
+    terms: tuple[Term, ...]
+    endogenous: tuple[Term, ...] = ()
+    instruments: tuple[Term, ...] = ()
+    offsets: tuple[str, ...] = ()
+
+    @property
+    def exogenous(self) -> tuple[Term, ...]:
+        """The terms that serve as instruments: included ones first."""
+        return tuple(term for term in self.terms if term not in self.endogenous) + self.instruments
+
+    @property
+    def codes(self) -> list[str]:
+        """Every expression in the formula."""
+        factors = [code for term in self.terms + self.instruments for code in term]
+        return list(dict.fromkeys([self.outcome, *factors, *self.offsets]))
+
+
+def parse(text: str, argument: str = "formula") -> Formula:
+    """Parse a formula, or raise an error that names `argument`.
+
+    Examples
+    --------
+    >>> formula = parse("q ~ w + [p ~ z] + offset(v)")
+    >>> formula.terms, formula.instruments, formula.offsets
+    (((), ('w',), ('p',)), (('z',),), ('offset(v)',))
+    """
+    if not isinstance(text, str):
+        raise TypeError(f"{argument} must be text such as 'y ~ poly(x, 3)', not {type(text).__name__}.")
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(limit + 4 * MAX_TERMS)  # patsy recurses once for each "+"
+    try:
+        return _parse(text)
+    except (PatsyError, ValueError, SyntaxError, TokenError, AssertionError, RecursionError) as error:
+        raise ValueError(f"{argument} {text[:200]!r}: {str(error) or 'it cannot be parsed.'}") from None
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+@lru_cache(maxsize=128)
+def _parse(text: str) -> Formula:
+    if text.count("+") > MAX_TERMS:
+        raise ValueError(f"it has more than {MAX_TERMS:,} terms, which is the limit.")
+    plain, brackets = _lift_brackets(" ".join(text.splitlines()))
+    left, right = _terms(plain)
+    if len(left) != 1 or len(left[0]) != 1:
+        raise ValueError("it needs one outcome to the left of '~', as in 'y ~ x'.")
+    endogenous: list[Term] = []
+    instruments: list[Term] = []
+    for bracket in brackets:
+        inside, outside = _terms(bracket)
+        endogenous += [term for term in inside if term]
+        instruments += [term for term in outside if term and term not in instruments]
+        if not inside or not any(outside):
+            raise ValueError("brackets must read [endogenous ~ instruments].")
+    if both := set(endogenous) & {*right, *instruments}:
+        raise ValueError(f"{':'.join(min(both))} is written both as endogenous and as exogenous. Keep one.")
+    terms = list(dict.fromkeys(right + endogenous))
+    offsets = [term for term in terms if any(code.startswith("offset(") for code in term)]
+    for term in terms + instruments + left:
+        special = term in offsets or any(BENCHMARK_TERM in code for code in term)
+        if special and (len(term) > 1 or term not in terms or term[0] != BENCHMARK_TERM and term not in offsets):
+            raise ValueError("offset(...) and benchmark() must each be a term of its own on the right-hand side.")
+    if left[0] in terms:
+        raise ValueError(f"the outcome {left[0][0]} is also a regressor. Remove it, or use lag({left[0][0]}, 1).")
+    return Formula(
+        text,
+        left[0][0],
+        tuple(term for term in terms if term not in offsets),
+        tuple(endogenous),
+        tuple(term for term in instruments if term not in terms),
+        tuple(term[0] for term in offsets),
+    )
+
+
+def _lift_brackets(text: str) -> tuple[str, list[str]]:
+    """Remove each ``[endogenous ~ instruments]``, telling it from a subscript by what precedes it."""
+    depth, start, spans = 0, None, []
+    for match in _PUNCTUATION.finditer(text):
+        if match.group() in "([{":
+            if depth == 0 and match.group() == "[" and text[: match.start()].rstrip()[-1:] in "~+-*:/":
+                start = match.start()
+            depth += 1
+        elif match.group() in ")]}":
+            depth -= 1
+            if depth == 0 and start is not None:
+                spans.append((start, match.end()))
+                start = None
+    brackets = [text[low + 1 : high - 1] for low, high in spans]
+    for low, high in reversed(spans):
+        before, after = text[:low].rstrip(), text[high:].lstrip()
+        if before[-1:] not in ("~", "+") or after[:1] not in ("", "+", "-") or text[high - 1] != "]":
+            raise ValueError("[endogenous ~ instruments] must be added with '+'. Write interactions inside it.")
+        text = before[:-1] + after if before[-1] == "+" else before + " 1 " + after
+    return text, brackets
+
+
+def _terms(text: str) -> tuple[list[Term], list[Term]]:
+    tree = parse_formula(text)
+    _count(tree)
+    description = ModelDesc.from_formula(tree)
+    left, right = (
+        [tuple(factor.code for factor in term.factors) for term in side]
+        for side in (description.lhs_termlist, description.rhs_termlist)
+    )
+    return left, right
+
+
+def _count(node: Any) -> int:
+    """Bound the number of terms before patsy expands them, and catch ``x**2``."""
+    counts = [_count(child) for child in node.args]
+    total = sum(counts) or 1
+    if node.type == "**":
+        if counts[0] == 1:
+            raise ValueError("in a formula x**2 means x crossed with itself, which is x. Write poly(x, 2) or I(x**2).")
+        power = node.args[1].token.extra if node.args[1].type == "NUMBER" else "1"
+        total = sum(comb(counts[0], k) for k in range(1, min(int(power), counts[0]) + 1))
+    elif node.type in ("*", ":"):
+        total = counts[0] * counts[1] + (total if node.type == "*" else 0)
+    if total > MAX_TERMS:
+        raise ValueError(f"it expands to more than {MAX_TERMS:,} terms, which is the limit.")
+    return total

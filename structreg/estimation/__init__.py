@@ -1,0 +1,1 @@
+"""The two-stage driver: from a `Problem` and `Settings` to one frozen `Fit`."""

@@ -1,0 +1,181 @@
+"""The default second stage: the posterior average over strengths, shapes and rival theories."""
+
+import numpy as np
+from scipy.special import chdtrc
+
+from structreg.core.covariance import Covariance
+from structreg.core.linalg import Array, Rows, merge_roots, pinv, thin_svd
+from structreg.core.losses import Deviance, Loss, Moments, Squares
+from structreg.core.posterior import Block, Departure, Posterior, mix, normalise
+from structreg.core.quadratic import LinearMoments, Quadratic
+from structreg.core.solver import MAX_ITERATIONS, ConvergenceError, Distance, Path, partial_out
+from structreg.design.domain import refuse_collinear
+from structreg.estimation.anchor import Anchor
+from structreg.estimation.penalties import curve_distance
+from structreg.estimation.prior import Family, families, next_terms, rescaling
+from structreg.estimation.records import Fit
+
+WIDENING = 10.0  # prior standard deviations per standard error of a black-box benchmark
+SPARE_ROWS = 10  # beyond the columns, for unpenalised residuals to measure the noise
+
+
+class Prior:
+    """The prior around one anchor.
+
+    Attributes
+    ----------
+    controls : ndarray
+        Directions that no theory restricts: the intercept and, beside a curve, the linear terms.
+    free : ndarray
+        Those and the directions that a linear benchmark estimates.
+    """
+
+    def __init__(self, anchor: Anchor, distance: Distance | None, identified: bool) -> None:
+        self.anchor = anchor
+        problem, size = anchor.problem, len(anchor.theta)
+        self.fixed: list[Block] = []
+        if distance is None:
+            curved = [part for part in problem.domain.parts if part.axes]
+            linear = [part for part in problem.domain.parts if not part.axes]
+            held = linear if curved and identified and not problem.domain.dynamic else []
+            columns = [j for part in held for j in part.columns]
+            self.controls = np.eye(size)[:, columns + [problem.curve.intercept] * (problem.curve.intercept is not None)]
+            self.families = families(anchor, curved, [] if held else linear)
+        else:
+            self.controls, units = distance.free, distance.units / np.sqrt(max(distance.units.shape[1], 1))
+            self.families = [Family(units, np.eye(units.shape[1])[None], np.ones(1))] if units.size else []
+        self.free = self.controls
+        if anchor.linear and problem.term is None:
+            self.free = _span(anchor.x, self.controls, anchor.estimated_directions())
+        elif anchor.errors.size:
+            errors = merge_roots(anchor.errors)
+            self.fixed.append(Block(errors, WIDENING * np.eye(errors.shape[1])[None], np.zeros(1)))
+        moved = anchor.x @ anchor.shape
+        left = moved - anchor.x @ self.free @ (pinv(anchor.x @ self.free) @ moved)
+        if (distance is None or problem.term is not None) and left @ left > 1e-12 * (moved @ moved):
+            self.fixed.append(rescaling(anchor))
+
+    def posterior(self, quadratic: Quadratic, noise: Array, units: float, misfit: float) -> Posterior:
+        departure = Departure(quadratic, self.anchor.theta, self.free, noise, units)
+        information = np.sum(quadratic.project(np.ones((quadratic.nobs, 1))) ** 2) or quadratic.nobs
+        if self.anchor.problem.curve.intercept is None and isinstance(self.anchor.problem.loss, Squares):
+            information = quadratic.nobs
+        gain, _ = partial_out(quadratic.a, self.controls, self.controls)
+        signal = np.sum((quadratic.b - quadratic.a @ (gain @ quadratic.b)) ** 2)
+        spread = np.sqrt((quadratic.nobs * departure.variance + signal) / information)
+        blocks = [family.block(np.sqrt(departure.variance / information), spread) for family in self.families]
+        return departure.average(blocks + self.fixed if departure.observed.size else [], misfit)
+
+
+def average(
+    loss: Loss, rows: Rows, anchors: dict[str, Anchor], distance: Distance | None, covariance: Covariance, strict: bool
+) -> Fit:
+    """Fit the second stage. With `strict`, directions that nothing identifies are an error."""
+    first = next(iter(anchors.values()))
+    theta = first.problem.start if isinstance(loss, Deviance) and not first.linear else first.theta
+    quadratic = loss.local(theta)
+    rank = len(thin_svd(quadratic.a)[1])
+    instrumented = isinstance(loss, Moments) or getattr(loss, "z", None) is not None
+    design_rank = (
+        len(thin_svd(Squares(loss.index, loss.y, None).local(theta).a)[1])
+        if instrumented and rank < len(theta)
+        else rank
+    )
+    roomy = loss.nobs >= rank + SPARE_ROWS
+    identified = roomy and design_rank >= len(theta) - (first.problem.term is not None)
+    priors = [Prior(anchor, distance, identified) for anchor in anchors.values()]
+    for prior in priors if strict else ():
+        _refuse_unidentified(quadratic.a, prior.free, first.problem.curve.names)
+
+    # The noise is measured at the unpenalised fit where that is reliable, and else at the posterior.
+    reliable = roomy and not instrumented
+    passes, df = MAX_ITERATIONS if not loss.exact else 1 if reliable else 2 if roomy else 8, 0.0
+    extra = next_terms(first.problem, rows) if reliable else np.zeros(0)
+    damping, previous = 1.0, np.zeros(0)
+    for turn in range(passes):
+        pilot = theta
+        if reliable or turn == 0:
+            gain = pinv(quadratic.a) if roomy else partial_out(quadratic.a, priors[0].free, priors[0].free)[0]
+            pilot, df = theta + gain @ (quadratic.b - quadratic.a @ theta), float(np.sum(gain * quadratic.a.T))
+        noise = quadratic.noise(pilot, covariance, df)
+        misfit = 0.0
+        if reliable and extra.size and isinstance(quadratic, LinearMoments):
+            misfit = max(quadratic.omitted(extra, pilot, covariance) - extra.shape[1], 0.0)
+        posteriors = [prior.posterior(quadratic, noise, covariance.units(loss.nobs), misfit) for prior in priors]
+        weights = normalise(np.array([posterior.evidence for posterior in posteriors]))[0]
+        mixed = mix(posteriors, weights)
+        mean, df = mixed.theta, mixed.df
+        move = quadratic.a @ (mean - theta)
+        if not loss.exact and move @ move <= 1e-4 * np.trace(noise) / len(noise):
+            loss.check(theta, mean - theta)
+            break
+        if not loss.exact:
+            damping = (
+                damping / 2 if len(previous) == len(move) and move @ move > 0.8 * (previous @ previous) > 0 else damping
+            )
+            mean, previous = _safe_step(loss, theta, theta + damping * (mean - theta), 50 * np.trace(noise)), move
+        theta, quadratic = mean, loss.local(mean)
+    else:
+        if not loss.exact:
+            loss.check(theta, theta, mean - theta)
+            raise ConvergenceError(
+                "The posterior average did not converge. Try other starting values, or a number for lam."
+            )
+    loss.check(mean, mean)
+
+    best = int(weights.argmax())
+    lam, lams, scores = _equivalent_strengths(quadratic, priors[best], posteriors[best], distance)
+    shares = [1 - (p.df - p.free) / p.restricted if p.restricted else 0.0 for p in posteriors]
+    return Fit(
+        theta=mean,
+        root=mixed.root,
+        anchor=weights @ np.array([anchor.theta for anchor in anchors.values()]),
+        lam=lam,
+        df=df,
+        theory_share=float(np.clip(weights @ shares, 0, 1)),
+        misfit=float(chdtrc(extra.shape[1], misfit + extra.shape[1])) if misfit else 1.0,
+        lams=lams,
+        scores=scores,
+        weights=dict(zip(anchors, weights.tolist(), strict=True)),
+    )
+
+
+def _safe_step(loss: Loss, theta: Array, proposal: Array, slack: float) -> Array:
+    """Halve a step that raises the loss by more than shrinkage could explain."""
+    limit = loss.value(theta) + slack
+    for _ in range(40):
+        if loss.value(proposal) <= limit:
+            break
+        proposal = (theta + proposal) / 2
+    return proposal
+
+
+def _span(x: Array, *directions: Array) -> Array:
+    """Merge directions, dropping those that draw the same curves at the points `x`."""
+    stacked = np.hstack(directions)
+    stacked = stacked / np.maximum(np.linalg.norm(x @ stacked, axis=0), 1e-100)
+    _, s, v = thin_svd(x @ stacked, 1e-5)
+    return stacked @ (v / s)
+
+
+def _refuse_unidentified(a: Array, free: Array, names: list[str]) -> None:
+    if len(thin_svd(a @ free)[1]) < free.shape[1]:
+        restricted = np.linalg.qr(free, mode="complete")[0][:, free.shape[1] :].T
+        remedy = "Theory does not restrict them either. Remove one, add instruments, or calibrate the benchmark."
+        refuse_collinear(np.vstack([a / np.linalg.norm(a, 2), restricted]), names, "The formula", remedy)
+
+
+def _equivalent_strengths(
+    quadratic: Quadratic, prior: Prior, posterior: Posterior, distance: Distance | None
+) -> tuple[float, Array, Array]:
+    """Express the fit, and each candidate, as the one strength that spends as many degrees of freedom."""
+    units = (distance or curve_distance(prior.anchor.x, prior.anchor.problem.curve.intercept)).units
+    path = Path(quadratic, prior.anchor.theta, Distance(prior.free, units))
+    path.s = path.s[: len(thin_svd(quadratic.a)[1]) - posterior.free]
+    lams = path.grid()
+    dfs = np.sum(path.s**2 / (path.s**2 + quadratic.nobs * lams[:, None] + 1e-300), axis=1)
+    nearest = np.abs(posterior.dfs[:, None] - dfs).argmin(axis=1)
+    scores = np.bincount(nearest, posterior.weights, len(lams))
+    if len(lams) == 2:
+        return 0.0 if not posterior.restricted else np.inf, lams, scores
+    return float(np.exp(np.interp(posterior.free - posterior.df, -dfs[1:-1], np.log(lams[1:-1])))), lams, scores

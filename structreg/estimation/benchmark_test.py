@@ -1,0 +1,51 @@
+"""Do the data reject the theory?"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from structreg.core.covariance import Covariance
+from structreg.core.linalg import Array, complement, pinv, root, thin_svd
+from structreg.core.losses import Index
+from structreg.estimation.records import FirstStage, Problem
+from structreg.theory.base import Theory
+from structreg.theory.formula import FormulaTheory
+
+NEGLIGIBLE = 0.1  # an error of the benchmark, in standard errors of the moments, that is not projected out
+
+
+class _Through:
+    """A curve moved so that it passes through the benchmark's predictions at `theta`."""
+
+    def __init__(self, index: Index, theta: Array, predictions: Array) -> None:
+        self.index, self.shift = index, predictions - index.value(theta)
+
+    def value(self, theta: Array) -> Array:
+        return self.index.value(theta) + self.shift
+
+    def jacobian(self, theta: Array) -> Array:
+        return self.index.jacobian(theta)
+
+
+def score_test(
+    problem: Problem, theory: Theory, first: FirstStage, theta: Array, covariance: Covariance
+) -> tuple[float, int]:
+    """Return a chi-square statistic for the flexible terms in the benchmark's residuals, and its degrees of freedom.
+
+    The directions in which the benchmark's estimated parameters move the moments are
+    projected out (Neyman's C(alpha) test), so any consistent estimator will do.
+    """
+
+    points, loss = problem.points, problem.loss
+    quadratic = replace(loss, index=_Through(loss.index, theta, first.predict(points))).local(theta)  # type: ignore[arg-type]
+    seen = thin_svd(quadratic.a)[0]
+    noise = seen.T @ quadratic.noise(theta, replace(covariance, corrected=False), 0) @ seen
+    if isinstance(theory, FormulaTheory) and theory.linear:
+        moved = thin_svd(seen.T @ quadratic.project(theory.loss.index.jacobian(theta)), 1e-8)[0]
+    else:
+        u, sizes, _ = thin_svd(seen.T @ quadratic.project(first.errors(points)))
+        moved = u[:, sizes > NEGLIGIBLE * np.sqrt(np.trace(noise) / len(noise))]
+    tested = complement(moved)
+    whiten = pinv(root(tested.T @ noise @ tested), 1e-6)
+    moments = whiten @ tested.T @ seen.T @ (quadratic.b - quadratic.a @ theta)
+    return float(moments @ moments), len(thin_svd(whiten)[1])

@@ -1,0 +1,169 @@
+"""Diagnostics of linear instrumental variables. All refer to the unpenalised fit."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import optimize, stats
+
+from structreg.core.covariance import Covariance
+from structreg.core.linalg import Array, Rows, complement, pinv, root, thin_svd, triangular
+from structreg.core.losses import Loss, Moments, Squares
+from structreg.core.quadratic import LinearMoments
+from structreg.core.solver import unpenalised
+
+
+def efficient(loss: Loss, start: Array, covariance: Covariance) -> Loss:
+    """Weigh the moments by the inverse of their covariance at a first unpenalised fit."""
+    assert isinstance(loss, Squares | Moments)
+    first = unpenalised(loss, start)
+    noise = first.quadratic.noise(first.theta, replace(covariance, corrected=False), 0)
+    values, vectors = np.linalg.eigh(noise)
+    if values[0] <= 1e-13 * values[-1]:
+        raise ValueError(
+            f"The covariance of the {len(noise)} moments is singular, so they have no efficient weight. "
+            "Use weight='2sls', more clusters, or fewer instruments and dummies."
+        )
+    current = first.quadratic.whiten * np.sqrt(loss.nobs)
+    return replace(loss, weighting=current @ (vectors / np.sqrt(values)))
+
+
+def hansen_j(loss: Loss, start: Array, covariance: Covariance) -> tuple[float, int]:
+    """Return J at the two-step estimate, and its degrees of freedom."""
+    weighted = efficient(loss, start, covariance)
+    solution = unpenalised(weighted, start)
+    return weighted.value(solution.theta), len(solution.quadratic.b) - len(start)
+
+
+@dataclass
+class ReducedForm:
+    """The outcome and the endogenous columns on the instruments, with the exogenous columns partialled out.
+
+    `x` and `z` are working columns; `endogenous` marks columns of `x`, and `excluded` of `z`.
+    """
+
+    y: Array
+    x: Array
+    z: Array
+    endogenous: Array
+    excluded: Array
+    weights: Array | None
+    covariance: Covariance
+
+    def __post_init__(self) -> None:
+        self.nobs, included = len(self.y), np.flatnonzero(~self.excluded)
+        outside, inside = np.flatnonzero(self.excluded), np.flatnonzero(self.endogenous)
+
+        def block(rows: Rows) -> Array:
+            columns = np.column_stack(
+                [self.z[rows, included], self.z[rows, outside], self.x[rows, inside], self.y[rows]]
+            )
+            return columns if self.weights is None else columns * np.sqrt(self.weights[rows])[:, None]
+
+        k, width = len(included), self.z.shape[1] + len(inside) + 1
+        r = triangular(block, self.nobs, width)
+        controls = thin_svd(r[:, :k])[0]
+        partial = np.vstack([-pinv(r[:, :k]) @ r[:, k:], np.eye(width - k)])
+        r = r[:, k:] - controls @ (controls.T @ r[:, k:])
+        sizes, directions = thin_svd(r[:, : len(outside)], 1e-10)[1:]
+        whiten = directions / sizes
+        to_parts = np.hstack([partial[:, : len(outside)] @ whiten, partial[:, len(outside) :]])
+        self.count, self.controls = len(sizes), controls.shape[1]
+        self.df = self.nobs - self.controls - self.count
+        self.parts = lambda rows: np.hsplit(block(rows) @ to_parts, [self.count])  # orthonormal instruments; [x, y]
+        self.coefficients = (r[:, : len(outside)] @ whiten).T @ r[:, len(outside) :]
+        self.total = r[:, len(outside) :]
+        self.residual = self.total - r[:, : len(outside)] @ whiten @ self.coefficients
+
+    def _meat(self, left: Array, right: Array, under_null: bool) -> Array:
+        """Return the covariance of ``vec(left' coefficients right)``, row by row of that matrix."""
+        if self.covariance.kind == "nonrobust":
+            errors = (self.total if under_null else self.residual) @ right
+            return np.kron(left.T @ left, errors.T @ errors / self.nobs)
+
+        def scores(rows: Rows) -> Array:
+            q, outcomes = self.parts(rows)
+            errors = (outcomes if under_null else outcomes - q @ self.coefficients) @ right
+            return ((q @ left)[:, :, None] * errors[:, None, :]).reshape(len(q), -1)
+
+        return self.covariance.meat(scores, self.nobs)
+
+    @cached_property
+    def _weakest(self) -> tuple[float, Array, Array]:
+        """The least canonical F ratio, and the combinations of instruments and regressors that give it."""
+        _, sizes, directions = thin_svd(self.total[:, :-1])
+        whiten = directions / sizes
+        u, correlations, vt = np.linalg.svd(self.coefficients[:, :-1] @ whiten)
+        least = min(correlations[-1] ** 2, 1 - 1e-16)
+        return least / (1 - least), complement(u[:, : len(sizes) - 1]), np.r_[whiten @ vt[-1], 0.0][:, None]
+
+    @property
+    def underidentified(self) -> bool:
+        return self.count < self.endogenous.sum()
+
+    def cragg_donald(self) -> float:
+        """The Cragg-Donald Wald F statistic."""
+        return 0.0 if self.underidentified else self._weakest[0] * self.df / self.count
+
+    def kleibergen_paap(self, lagrange: bool) -> float:
+        """The rk statistic for the null that the first stage lacks one rank: its LM or its Wald form."""
+        if self.underidentified:
+            return 0.0
+        _, left, right = self._weakest
+        gap = left.T @ self.coefficients @ right[:, 0]
+        return float(gap @ np.linalg.pinv(self._meat(left, right, lagrange), hermitian=True) @ gap)
+
+    def kleibergen_paap_f(self) -> float:
+        """The rk Wald statistic in F form, with the small-sample factor of the covariance type."""
+        factor = replace(self.covariance, corrected=True).correction(self.nobs, self.nobs - self.df)
+        return self.kleibergen_paap(lagrange=False) / self.count / factor
+
+    @cached_property
+    def _null_meat(self) -> Array:
+        size = self.total.shape[1]
+        return self._meat(np.eye(self.count), np.eye(size), True).reshape(self.count, size, self.count, size)
+
+    def anderson_rubin(self, value: Array) -> tuple[float, float]:
+        """Test that the endogenous working coefficients equal `value`: an F test, or a robust score test."""
+        contrast = np.r_[-value, 1.0]
+        moments = self.coefficients @ contrast
+        if self.covariance.kind == "nonrobust":
+            statistic = moments @ moments / self.count / (np.sum((self.residual @ contrast) ** 2) / self.df)
+            return statistic, stats.f.sf(statistic, self.count, self.df)
+        statistic = (
+            moments
+            @ np.linalg.pinv(np.einsum("iajb,a,b->ij", self._null_meat, contrast, contrast), hermitian=True)
+            @ moments
+        )
+        return statistic, stats.chi2.sf(statistic, self.count)
+
+    def anderson_rubin_set(self, alpha: float) -> list[tuple[float, float]]:
+        """Invert the test for one endogenous column, over the whole line."""
+        first, second = self.coefficients.T
+        centre = first @ second / (first @ first)
+        scale = np.linalg.norm(self.total @ [-centre, 1.0]) / np.sqrt(self.nobs * (first @ first))
+
+        def margin(angle: float) -> float:
+            return self.anderson_rubin(np.array([centre + scale * np.tan(angle)]))[1] - alpha
+
+        angles = np.linspace(-1, 1, 801) * (np.pi / 2 - 1e-9)
+        inside = np.array([margin(angle) > 0 for angle in angles])
+        ends = [
+            centre + scale * np.tan(optimize.brentq(margin, *angles[k : k + 2], xtol=1e-14))
+            for k in np.flatnonzero(np.diff(inside))
+        ]
+        ends = [-np.inf] * int(inside[0]) + ends + [np.inf] * int(inside[-1])
+        return list(zip(ends[::2], ends[1::2], strict=True))
+
+    def wu_hausman(self) -> tuple[float, int, int]:
+        """Return the F statistic of the first-stage residuals in the outcome's equation, and its degrees of freedom."""
+        q, outcomes = self.parts(slice(None))
+        x, y = outcomes[:, :-1], outcomes[:, -1]
+        controls = thin_svd(x - q @ self.coefficients[:, :-1], 1e-9)[0] * np.sqrt(self.nobs)
+        moments = LinearMoments(np.hstack([x, controls]), y)
+        gain, size = pinv(moments.a), controls.shape[1]
+        used = self.controls + len(moments.b)
+        theta = gain @ moments.b
+        spread = gain[-size:] @ root(moments.noise(theta, replace(self.covariance, corrected=True), used))
+        df = self.nobs - used if self.covariance.groups is None else int(self.covariance.units(self.nobs)) - 1
+        return float(np.sum((pinv(spread) @ theta[-size:]) ** 2)) / size, size, df

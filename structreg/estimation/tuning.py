@@ -1,0 +1,126 @@
+"""The one tuning loop: choose ``lam`` by cross-validation, or from a radius."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.optimize import brentq
+
+from structreg.core.linalg import Array, Rows
+from structreg.core.losses import Loss
+from structreg.core.solver import Distance, Path, solve, solve_path
+from structreg.design.timeline import locate, split_clock
+from structreg.estimation.records import Problem
+from structreg.splitting import KFOLD, Pairs, Rolling, forward_folds, leave_out, nearness
+
+
+def cross_validate(
+    problem: Problem, rows: Array, loss: Loss, anchor: Array, distance: Distance, cv: Any, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Return a grid of strengths and their mean validation losses. `loss` is that of `rows`."""
+    cv = default_cv(problem) if cv is None else cv
+    lams = Path(loss.local(anchor), anchor, distance).grid()
+    total, count = np.zeros(len(lams)), 0
+    for train, test in _folds(problem, rows, loss, cv, rng):
+        held_out = loss.take(test)
+        score: Callable[[Array], float] = held_out.value
+        if _iterates(problem, cv):
+            score = _forecast_score(problem, held_out, problem.in_sample(rows[test]), cv.horizon)
+        total += [
+            score(theta) if np.isfinite(theta).all() else np.inf
+            for theta in solve_path(loss.take(train), anchor, distance, lams)
+        ]
+        count += len(test)
+    return lams, np.nan_to_num(total / count, nan=np.inf, posinf=np.inf)
+
+
+def default_cv(problem: Problem) -> Any:
+    """Rolling in time, forward toward a target beyond the data, and otherwise K-fold."""
+    domain = problem.domain
+    if domain.dynamic:
+        return Rolling()
+    beyond = (np.ptp(domain.range(name)) > 1.1 * np.ptp(domain.observed[name]) for name in domain.target.ranges)
+    return "forward" if any(beyond) else "kfold"
+
+
+def match_radius(loss: Loss, anchor: Array, distance: Distance, radius: float) -> float:
+    """Return the smallest strength that keeps the fit within `radius` of the anchor."""
+
+    def excess(log_lam: float) -> float:
+        return float(np.linalg.norm(solve(loss, anchor, distance, np.exp(log_lam)).z, distance.power)) - radius
+
+    lams = Path(loss.local(anchor), anchor, distance).grid()[1:-1]
+    if radius == 0 or not len(lams):
+        return np.inf
+    high = np.log(lams[-1]) + 40
+    for low in np.arange(np.log(lams[-1]), np.log(lams[0]) - 25, -3):
+        if excess(low) > 0:
+            return float(np.exp(brentq(excess, low, high, xtol=1e-12))) if excess(high) < 0 else np.inf
+        high = low
+    return 0.0
+
+
+def _folds(problem: Problem, rows: Array, loss: Loss, cv: Any, rng: np.random.Generator) -> Pairs:
+    layout = problem.layout.take(rows)
+    if isinstance(cv, Rolling):
+        ticks = split_clock(problem.domain.sample.clock[problem.in_sample(rows)])[1]
+        return cv.pairs(ticks, lead_in=_iterates(problem, cv))
+    if cv == "forward" and (score := _nearness(problem, problem.in_sample(rows))) is not None:
+        return forward_folds(layout, score, rng)
+    if isinstance(cv, str):
+        return leave_out(layout.folds(KFOLD, rng), len(rows))
+    pairs = cv if isinstance(cv, list) else cv.split(np.zeros((len(rows), 1)), loss.y, layout.groups)
+    pairs = [(np.asarray(train), np.asarray(test)) for train, test in pairs]
+    if not pairs or any(not len(part) or part.max() >= len(rows) for pair in pairs for part in pair):
+        raise ValueError(f"cv must give training and validation positions among the second stage's {len(rows)} rows.")
+    if (
+        layout.groups is not None
+        and layout.ticks is None
+        and any(np.isin(layout.groups[a], layout.groups[b]).any() for a, b in pairs)
+    ):
+        raise ValueError(
+            "cv puts rows of one group on both sides of a fold. Use a splitter such as GroupKFold, or 'kfold'."
+        )
+    return pairs
+
+
+def _nearness(problem: Problem, rows: Rows) -> Array | None:
+    """Score rows by their nearness to the target or, without one, to the ends of the curved variables."""
+    domain = problem.domain
+    table, target = domain.sample.table, domain.target
+    names = [name for name in target.ranges if not table.missing([name]).any()] or list(domain.curved)
+    if not names:
+        return None
+    values = np.column_stack([table[name][rows] for name in names]).astype(float)
+    if names[0] not in target.ranges:
+        return nearness(values, np.array([values.min(axis=0), values.max(axis=0)]))
+    if target.rows is not None:
+        probes = np.column_stack([target.rows[name] for name in names])
+        return nearness(values, probes[np.isfinite(probes).all(axis=1)])
+    low, high = np.array([target.ranges[name] for name in names]).T
+    levels = np.arange(1, 201)[:, None] * np.sqrt(np.arange(len(names)) + 1.618) % 1
+    return nearness(values, low + (high - low) * levels)
+
+
+def _iterates(problem: Problem, cv: Any) -> bool:
+    return isinstance(cv, Rolling) and cv.horizon > 1 and problem.feedback is not None and problem.origin is None
+
+
+def _forecast_score(problem: Problem, loss: Loss, rows: Rows, horizon: int) -> Callable[[Array], float]:
+    """Score iterated forecasts. Their error is a moving average of the one-step errors since the origin."""
+    assert problem.feedback is not None
+    clock, feedback = problem.domain.sample.clock[rows], problem.feedback()
+    steps = np.array([locate(clock, clock - k) for k in range(horizon)])
+    steps = steps[:, (steps >= 0).all(axis=0)]
+    family = getattr(loss, "family", None)
+
+    def score(theta: Array) -> float:
+        index, slopes, response = loss.index.value(theta), feedback @ theta, [1.0]
+        if family is not None:
+            index, slopes = family.link.inverse(index), slopes * family.link.inverse_deriv(index).mean()
+        for _ in range(1, horizon):
+            response.append(sum(slope * earlier for slope, earlier in zip(slopes, response[::-1], strict=False)))
+        weights = 1.0 if loss.weights is None else loss.weights[steps[0]]
+        return float(np.sum(weights * (np.array(response) @ (loss.y - index)[steps]) ** 2))
+
+    return score

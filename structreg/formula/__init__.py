@@ -1,0 +1,1 @@
+"""The formula interface, in `structreg.formula.api`."""

@@ -1,0 +1,21 @@
+"""Models from formulas, as in `statsmodels.formula.api`."""
+
+from typing import Any
+
+from structreg.models.arx import SRE_ARX
+from structreg.models.glm import SRE_GLM
+from structreg.models.ols import SRE_OLS
+
+__all__ = ["sre_arx", "sre_glm", "sre_gmm", "sre_ols"]  # noqa: F822
+
+sre_ols = SRE_OLS.from_formula
+sre_arx = SRE_ARX.from_formula
+sre_glm = SRE_GLM.from_formula
+
+
+def __getattr__(name: str) -> Any:
+    if name != "sre_gmm":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from structreg.models.gmm import SRE_GMM  # linearmodels is slow to import
+
+    return SRE_GMM.from_formula

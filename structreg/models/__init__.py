@@ -1,0 +1,1 @@
+"""The models. Each only chooses its parts: a curve, a loss and a results class."""

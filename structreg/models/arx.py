@@ -1,0 +1,236 @@
+"""Structurally regularized autoregressions with regressors."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from structreg.core.linalg import Array
+from structreg.core.solver import unpenalised
+from structreg.design.cleaning import as_frame
+from structreg.design.expression import Expression, Scope
+from structreg.design.future import Future
+from structreg.design.syntax import BENCHMARK_TERM, Formula, parse
+from structreg.design.table import Points
+from structreg.design.timeline import split_clock
+from structreg.models.arrays import from_arrays
+from structreg.models.backtest import Backtest, run_backtest
+from structreg.design.caller import caller_names
+from structreg.models.glm import FamilyModel
+from structreg.models.paths import project_paths
+from structreg.results.arx import SREARXResults, SREFamilyARXResults
+from structreg.results.regression import wrap
+from structreg.theory.base import Fitted
+from structreg.theory.blackbox import ObjectTheory
+
+CRITERIA = {"aic": lambda n: 2.0, "bic": np.log, "hqic": lambda n: 2 * np.log(np.log(n))}
+
+
+class SRE_ARX(FamilyModel):
+    """A flexible autoregression with regressors, shrunk toward what a theory predicts.
+
+    Time is the data's index: dates, periods or whole numbers. `groups` makes it a panel.
+
+    Parameters
+    ----------
+    endog : array_like
+    lags : int, list of int, "aic", "bic" or "hqic"
+        The outcome's lags: 1 to `lags`, those listed, or a count chosen by that criterion.
+    trend : "c" or "n"
+        Whether there is a constant.
+    exog : array_like, optional
+    family : statsmodels family, optional
+        For example ``Binomial()`` to keep a share within 0 and 1.
+    benchmark, target, groups, weights
+        See `from_formula`.
+
+    Examples
+    --------
+    >>> import statsmodels.api as sm
+    >>> macro = sm.datasets.macrodata.load_pandas().data.iloc[1:]
+    >>> macro.index = pd.period_range("1959Q2", periods=len(macro), freq="Q")
+    >>> model = SRE_ARX.from_formula("tbilrate ~ lag(unemp, 1)", macro, "tbilrate ~ offset(lag(tbilrate, 1)) - 1", lags=4)
+    >>> model.fit().forecast(1).index
+    PeriodIndex(['2009Q4'], dtype='period[Q-DEC]')
+    """
+
+    title = "SRE_ARX"
+    robust = "HAC"
+    corrected = False
+    dynamic = True
+
+    def __init__(
+        self,
+        endog: Any,
+        lags: Any,
+        trend: str = "c",
+        *,
+        exog: Any = None,
+        benchmark: Any = None,
+        target: Any = None,
+        groups: Any = None,
+        weights: Any = None,
+        family: Any = None,
+    ) -> None:
+        if trend not in ("c", "n"):
+            raise ValueError(f"trend must be 'c' or 'n', not {trend!r}. Pass a time trend as a column of exog.")
+        formula, frame, arrays = from_arrays(endog, exog)
+        if trend == "c" and () not in formula.terms:
+            formula = replace(formula, terms=((), *formula.terms))
+        self._setup(
+            formula, frame, caller_names(), benchmark, target, groups, weights, arrays, lags=lags, family=family
+        )
+
+    @classmethod
+    def from_formula(
+        cls,
+        formula: str,
+        data: Any,
+        benchmark: Any = None,
+        target: Any = None,
+        groups: Any = None,
+        weights: Any = None,
+        *,
+        lags: Any = 0,
+        family: Any = None,
+    ) -> Self:
+        """Build the model from a formula, as `SRE_OLS.from_formula` does, with the outcome's `lags` added.
+
+        A `target` frame holds future regressors, indexed by date. A benchmark object sees
+        the rows in time order, with lags as columns such as ``"lag(y, 1)"``. It may
+        ``predict`` one step from them, or ``simulate`` the outcome's whole path.
+        """
+        return cls._create(
+            parse(formula), as_frame(data), caller_names(), benchmark, target, groups, weights, lags=lags, family=family
+        )
+
+    def _setup(self, *args: Any, **options: Any) -> None:
+        lags = options["lags"]
+        self.ar_lags = (
+            self._choose_lags(args, options) if isinstance(lags, str) and lags in CRITERIA else _read_lags(lags)
+        )
+        super()._setup(*args, **options)
+        target = self.problem.domain.target.rows
+        self._future = None
+        if target is not None:
+            exog = pd.DataFrame(target.columns, target.index)
+            if (steps := self._steps_to(exog)) > 0:
+                self._future = Future(self.sample, steps, exog, self.variables, "target")
+        for theory in self.problem.theories.values():
+            if isinstance(theory, ObjectTheory):
+                theory.paths = self._paths(theory)
+        self.problem = replace(
+            self.problem, extend=None if self._future is None else self._extend, feedback=self._feedback
+        )
+
+    def _complete(self, formula: Formula, scope: Scope, expressions: dict[str, Expression]) -> Formula:
+        outcome = expressions[formula.outcome]
+        written = {expression.column for expression in expressions.values()}
+        names = [name for k in self.ar_lags if (name := scope.lag(outcome, k)) not in written]
+        expressions.update({name: scope.column(name) for name in names})
+        lead = tuple(term for term in formula.terms if not term)
+        return replace(
+            formula, terms=lead + tuple((name,) for name in names) + tuple(term for term in formula.terms if term)
+        )
+
+    def _choose_lags(self, args: tuple[Any, ...], options: dict[str, Any]) -> list[int]:
+        """Compare unpenalised fits with 0 to many lags, on the rows that the longest can use."""
+        frame = args[1] if args else options["frame"]
+        periods = frame.index.get_level_values(-1).nunique()
+        most = max(min(int(12 * (periods / 100) ** 0.25), periods // 4, 24), 1)
+        longest = type(self)._create(*args, **options | {"lags": most})
+        loss, names, outcome = longest.problem.loss, longest.curve.names, longest.scale.outcome
+        distances = {name: k for name, (inner, k) in longest.sample.lags.columns.items() if inner is outcome}
+        scores = []
+        for count in range(most + 1):
+            kept = [j for j, name in enumerate(names) if name != BENCHMARK_TERM and distances.get(name, 0) <= count]
+            part = replace(loss, index=replace(loss.index, x=loss.index.x[:, kept]))  # type: ignore[type-var,attr-defined]
+            theta = unpenalised(part, np.zeros(len(kept))).theta if kept else np.zeros(0)
+            scores.append(loss.nobs * np.log(part.value(theta)) + len(kept) * CRITERIA[options["lags"]](loss.nobs))
+        return list(range(1, int(np.argmin(scores)) + 1))
+
+    def _steps_to(self, exog: pd.DataFrame) -> int:
+        """Count the periods from the end of the sample to the end of a target."""
+        history = self.sample.history
+        assert history is not None
+        if exog.index.equals(pd.RangeIndex(len(exog))):
+            return len(exog)
+        return int(history.calendar.ticks(exog.index, "target").max() - split_clock(self.sample.clock)[1].max())
+
+    def _extend(self, fitted: Fitted) -> Points:
+        """Return real rows, and future ones along the benchmark's own path."""
+        future, sample = self._future, self.sample
+        assert future is not None
+        path = future.iterate(lambda points: self.scale.to_mean(fitted.predict(points)), 1e-4 * sample.y.std())
+        ahead = future.points(path)
+        picks = np.unique(np.linspace(0, len(sample) - 1, 400).astype(int))
+        table = sample.table.take(picks).append(ahead.table)
+        if not sample.keep_all:
+            return Points(table)
+        return Points(table, ahead.context, np.r_[np.searchsorted(future.clock, sample.clock[picks]), future.rows])
+
+    def _paths(self, theory: ObjectTheory) -> Callable[[Any], Callable[[Points], Array]]:
+        return lambda fitted: project_paths(self, theory, fitted, self._future)
+
+    def _feedback(self) -> Array:
+        """Return the mean derivative of the working columns with respect to each lag of the outcome."""
+        table, outcome = self.problem.domain.excerpt, self.scale.outcome
+        own = {name: k for name, (inner, k) in self.sample.lags.columns.items() if inner.text == outcome.text and k}
+        rows, step = np.zeros((max(own.values(), default=0), len(self.curve.names))), 1e-6 * self.sample.y.std()
+        for name, k in own.items():
+            moved = self.curve(table.assign({name: table[name] + step})).x - self.curve(table).x
+            rows[k - 1] += moved.mean(axis=0) / step
+        return rows
+
+    def _results(self, *parts: Any) -> Any:
+        return wrap((SREARXResults if self.family is None else SREFamilyARXResults)(self, *parts))
+
+    def backtest(
+        self,
+        start: Any,
+        horizon: int = 1,
+        window: int | None = None,
+        exog: str = "actual",
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+        **options: Any,
+    ) -> Backtest:
+        """Forecast each date from `start` on, refitting everything on the past alone.
+
+        Parameters
+        ----------
+        start : date, period or int
+            The first date to forecast.
+        horizon : int
+            How many periods before each date its forecast is made.
+        window : int, optional
+            Periods to fit on. By default all the past.
+        exog : "actual" or "last"
+            Regressors after the origin take their realised values, which makes the forecasts
+            conditional on them, or stay at their last observed ones.
+        n_jobs, progress
+            As in `fit`, over the origins.
+        **options
+            Passed to `fit`.
+
+        Returns
+        -------
+        Backtest
+        """
+        return run_backtest(
+            self, start, horizon, window, exog, n_jobs, progress, self._arguments(progress=False, **options)
+        )
+
+
+def _read_lags(lags: Any) -> list[int]:
+    whole = int | np.integer
+    listed = (
+        range(1, min(int(lags), 5001) + 1) if isinstance(lags, whole) and lags >= 0 else [] if lags is None else lags
+    )
+    if not np.iterable(listed) or not all(isinstance(k, whole) and k >= 1 for k in listed) or len(listed) > 5000:
+        raise ValueError(
+            f"lags must be a count up to 5,000, a list of positive whole numbers, 'aic', 'bic' or 'hqic', not {lags!r}."
+        )
+    return sorted({int(k) for k in listed})

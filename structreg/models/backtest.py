@@ -1,0 +1,100 @@
+"""Forecasts made as if in real time, beside the plain ARX, the benchmark and a random walk."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from structreg.core.parallel import run_each
+from structreg.core.solver import unpenalised
+from structreg.design.future import Future
+from structreg.design.timeline import Calendar, locate, split_clock
+from structreg.results.backtest import Backtest
+
+
+def run_backtest(
+    model: Any,
+    start: Any,
+    horizon: int,
+    window: int | None,
+    exog: str,
+    n_jobs: int | None,
+    progress: bool | None,
+    options: dict[str, Any],
+) -> Backtest:
+    """See `SRE_ARX.backtest`."""
+    for name, value in (("horizon", horizon), ("window", 1 if window is None else window)):
+        if not isinstance(value, int | np.integer) or value < 1:
+            raise ValueError(f"{name} must be a whole number of 1 or more, not {value!r}.")
+    if exog not in ("actual", "last"):
+        raise ValueError(f"exog must be 'actual' or 'last', not {exog!r}.")
+    if isinstance(options["split"], list | tuple):
+        raise ValueError("A backtest refits on other rows, so it cannot follow listed positions in split=.")
+    sample, specification = model.sample, model._specification()
+    calendar, dates = sample.history.calendar, np.unique(split_clock(sample.clock)[1])
+    first = calendar.tick(start, "start")
+    origins = np.intersect1d(dates[dates >= first] - horizon, dates)
+    if first - horizon < dates[0] + 3 or not len(origins):
+        ends = calendar.labels(dates[[0, -1]])
+        raise ValueError(
+            f"start={start!r} must leave periods both to fit and to forecast. The sample runs from {ends[0]} to {ends[1]}."
+        )
+    frame = specification.pop("frame")
+    if isinstance(specification["target"], pd.DataFrame):
+        specification["target"] = None
+    forecast = partial(
+        _forecast_from,
+        type(model),
+        specification,
+        frame,
+        calendar,
+        calendar.ticks(frame.index),
+        horizon,
+        window,
+        exog,
+        options,
+    )
+    pieces = run_each(forecast, origins.tolist(), n_jobs, progress, "backtest")
+    values, index = np.vstack([values for values, _ in pieces]), pieces[0][1].append([index for _, index in pieces[1:]])
+    forecasts = pd.DataFrame(values, index, ["sre", "arx", "benchmark", "random_walk"])
+    clock = sample.history.clock_of(index, index.get_level_values(0), "data")
+    actual = locate(sample.clock, clock)
+    forecasts.insert(0, "actual", sample.y[actual])
+    regressors = [
+        name
+        for name in model.variables
+        if name in sample.source or name in sample.lags.columns and sample.lags.columns[name][1] < horizon
+    ]
+    used = set().union(*map(sample.lags.sources, regressors)) - set(sample.outcome.variables)
+    return Backtest(forecasts[actual >= 0], horizon, model.endog_names, sorted(used) if exog == "actual" else [])
+
+
+def _forecast_from(
+    kind: Any,
+    specification: dict[str, Any],
+    frame: pd.DataFrame,
+    calendar: Calendar,
+    ticks: Any,
+    horizon: int,
+    window: int | None,
+    exog: str,
+    options: dict[str, Any],
+    origin: int,
+) -> tuple[Any, pd.Index]:
+    """Return the four forecasts for `horizon` periods after one origin, with their dates."""
+    past = (ticks <= origin) & (ticks > origin - (window or np.inf))
+    model = kind._create(frame=frame[past], **specification)
+    results = model._fit(options)
+    results, sample = getattr(results, "_results", results), model.sample
+    future = Future(
+        sample, horizon, frame[(ticks > origin) & (ticks <= origin + horizon)] if exog == "actual" else None, []
+    )
+    if exog == "last":
+        future.hold_regressors()
+    if not future.keep_complete(model.variables, calendar.labels(np.array([origin + 1]))[0]):
+        return np.zeros((0, 4)), future.dates
+    flexible = unpenalised(results._filled.loss, results._fit.theta if model.family else model.problem.start).theta
+    predictors = (results._mean, partial(results._mean, theta=flexible), results._benchmark_mean)
+    ends = slice(horizon - 1, None, horizon)
+    return np.column_stack([*map(future.iterate, predictors), future.start])[ends], future.dates[ends]

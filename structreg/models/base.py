@@ -1,0 +1,316 @@
+"""What every model shares: reading its inputs, and ``fit``."""
+
+import inspect
+from collections import ChainMap
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from structreg.core.linalg import Array
+from structreg.core.losses import Index, Loss, Squares
+from structreg.design.basis import Basis
+from structreg.design.caller import caller_names
+from structreg.design.cleaning import as_frame
+from structreg.design.domain import Domain
+from structreg.design.expression import Expression, Scope
+from structreg.design.sample import Sample, as_column
+from structreg.design.syntax import BENCHMARK_TERM, Formula, parse
+from structreg.design.table import Points, Table
+from structreg.design.target import read_target
+from structreg.design.timeline import split_clock
+from structreg.estimation.driver import estimate
+from structreg.estimation.records import Problem
+from structreg.estimation.settings import Settings
+from structreg.models.arrays import name_columns
+from structreg.models.inference import read_covariance
+from structreg.results.labels import Labels
+from structreg.results.regression import SREResults, wrap
+from structreg.splitting import Layout
+from structreg.theory.base import Scale
+from structreg.theory.blackbox import Calibrated, ObjectTheory
+from structreg.theory.reading import read_theories, unusable_rows
+
+
+class Model:
+    """A flexible curve, the data, and one or more benchmarks.
+
+    Attributes
+    ----------
+    formula : str
+    endog, exog : ndarray
+        The outcome and the formula's columns, at the rows used.
+    endog_names : str
+    exog_names : list of str
+    """
+
+    title: ClassVar[str]
+    robust: ClassVar[str] = "HC1"
+    corrected: ClassVar[bool] = True
+    dynamic: ClassVar[bool] = False
+    instrumented: ClassVar[bool] = False
+    step: ClassVar[float] = 1e-5  # for derivatives, in standard deviations
+    family: Any = None
+
+    @classmethod
+    def from_formula(
+        cls, formula: str, data: Any, benchmark: Any = None, target: Any = None, groups: Any = None, weights: Any = None
+    ) -> Self:
+        """Build the model from a formula.
+
+        Parameters
+        ----------
+        formula : str
+            A patsy formula. ``poly(x, degree)``, ``lag(x, k)``, ``offset(x)``, ``benchmark()``
+            and ``np`` are always available, and so are the caller's names.
+        data : DataFrame or dict
+            pandas, polars, or a dict of columns.
+        benchmark : str, callable, object or dict
+            What theory says: a formula, a function of the data, an object whose ``fit(data)``
+            returns something with ``predict(data)`` or ``simulate(data, rng)``, a statsmodels or
+            linearmodels formula model or result, or a dict of named rivals.
+        target : dict or DataFrame, optional
+            Where predictions will be needed: ``{"column": (low, high)}``, or rows.
+        groups : str or array_like, optional
+            Clusters, for splits, folds, the bootstrap and standard errors alike.
+        weights : str or array_like, optional
+            Weights, as in weighted least squares.
+        """
+        return cls._create(parse(formula), as_frame(data), caller_names(), benchmark, target, groups, weights)
+
+    @classmethod
+    def _create(cls, *args: Any, **kwargs: Any) -> Self:
+        model = cls.__new__(cls)
+        model._setup(*args, **kwargs)
+        return model
+
+    def _setup(
+        self,
+        formula: Formula,
+        frame: pd.DataFrame,
+        names: Mapping[str, Any],
+        benchmark: Any,
+        target: Any,
+        groups: Any,
+        weights: Any,
+        arrays: dict[str, Any] | None = None,
+        **options: Any,
+    ) -> None:
+        if benchmark is None:
+            raise TypeError("benchmark= is required: say what theory predicts, for example benchmark='y ~ np.log(x)'.")
+        if formula.endogenous and not self.instrumented:
+            raise ValueError("The formula has [endogenous ~ instruments], which needs sre_gmm.")
+        self._given, self._arrays, self._options = formula, arrays, options
+        self.formula, self.family = formula.text, options.get("family")
+        scope = Scope(frame.copy(deep=False), names)
+        expressions = {code: scope.column(code) if arrays else scope.bind(code) for code in formula.codes}
+        self._formula = self._complete(formula, scope, expressions)
+        self.curve = self._curve(expressions)
+        self.scale = Scale(expressions[formula.outcome], self.family)
+        theories = read_theories(benchmark, scope, self.scale, self.curve.variables)
+        needed = [name for expression in expressions.values() for name in expression.variables]
+        self.sample = sample = Sample(
+            scope,
+            self.scale.outcome,
+            [*needed, *self.curve.variables, *(name for theory in theories.values() for name in theory.needed)],
+            as_column(scope, groups, "groups"),
+            as_column(scope, weights, "weights"),
+            keep_all=any(theory.opaque for theory in theories.values()) or "function" in options,
+            timed=self.dynamic,
+            unusable=None if arrays or self.dynamic else unusable_rows(theories, frame),
+        )
+        self._names, self._rivals = scope.used, isinstance(benchmark, Mapping)
+        if BENCHMARK_TERM in self.curve.variables:  # a stand-in of the right size, until the benchmark is fitted
+            stand_in = sample.y if self.family is None else self.family.link((sample.y + sample.y.mean()) / 2)
+            sample.table = sample.table.assign({BENCHMARK_TERM: stand_in})
+        loss, start = self._learn(expressions)
+        for theory in theories.values():
+            theory.learn(sample)
+            if (
+                arrays
+                and not self.dynamic
+                and isinstance(theory, ObjectTheory)
+                and isinstance(theory.model, Calibrated)
+            ):
+                theory.present = self._regressors
+        self.variables = list(
+            dict.fromkeys([*self.curve.variables, *(c for theory in theories.values() for c in theory.columns)])
+        )
+        target = read_target(None if target is None else self._named(target, "target"), sample, self.variables)
+        domain = Domain(sample, self.curve, loss.index.jacobian(start), target, self.variables, self.dynamic)
+        rank = np.empty(len(sample), dtype=np.int64)
+        rank[domain.order] = np.arange(len(sample))
+        layout = Layout(rank, sample.groups, split_clock(sample.clock)[1] if self.dynamic else None)
+        self.problem = Problem(domain, loss, theories, layout, start)
+
+    def _complete(self, formula: Formula, scope: Scope, expressions: dict[str, Expression]) -> Formula:
+        """Add any terms that the model implies."""
+        return formula
+
+    def _curve(self, expressions: dict[str, Expression]) -> Any:
+        if not self._formula.terms:
+            raise ValueError("The formula has no terms to fit. Add a regressor or an intercept.")
+        return Basis(self._formula.terms, self._formula.offsets, expressions)
+
+    def _learn(self, expressions: dict[str, Expression]) -> tuple[Loss, Array]:
+        """Learn the curve from the sample. Return the loss and its starting values."""
+        index = self.curve.learn(
+            self.sample.table,
+            ordered=self.dynamic or self.instrumented or bool(self._arrays) or "learner" in self._options,
+        )
+        if self._arrays and self.curve.intercept is not None:
+            self.curve.names[self.curve.intercept] = self._arrays["constant"] or "const"
+        return self._loss(index, expressions)
+
+    def _loss(self, index: Index, expressions: dict[str, Expression]) -> tuple[Loss, Array]:
+        return Squares(index, self.sample.y, self.sample.weights), np.zeros(len(self.curve.names))
+
+    def fit(
+        self,
+        lam: str | float = "average",
+        penalty: Any = "curve",
+        split: Any = "crossfit",
+        cv: Any = None,
+        cov_type: str | None = None,
+        cov_kwds: Mapping[str, Any] | None = None,
+        seed: int = 0,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+        radius: float | None = None,
+        use_t: bool | None = None,
+    ) -> Any:
+        """Fit the benchmark, then the flexible model shrunk toward it.
+
+        Parameters
+        ----------
+        lam : "average", "cv" or float
+            Average over penalty strengths by their posterior, choose one by cross-validation,
+            or fix one from 0 (no theory) to ``np.inf`` (the anchor's slopes).
+        penalty : "curve", "l2", "l1", L2 or L1
+            The distance to the anchor: between curves, or between standardised coefficients.
+        split : "crossfit", "half", None or list
+            Which rows each stage sees. A list holds (first-stage, second-stage) row positions.
+        cv : "kfold", "forward", Rolling or a scikit-learn splitter, optional
+            The folds under ``lam="cv"``. By default rolling for time series, forward if the
+            target reaches beyond the data, and else K-fold.
+        cov_type : str, optional
+            "nonrobust", "robust", "HC0" to "HC3", "cluster", "HAC" or "bootstrap". By default
+            robust; clustered with groups; HAC for time series.
+        cov_kwds : dict, optional
+            ``groups``, ``maxlags`` and ``use_correction``; ``draws`` and ``block`` for the bootstrap.
+        seed : int
+            Seeds the splits, folds and draws.
+        n_jobs : int, optional
+            joblib workers for benchmark fits and bootstrap draws.
+        progress : bool, optional
+            Show progress bars. By default only on a terminal, for slow work.
+        radius : float, optional
+            In place of `lam`: the best fit within this distance of the anchor.
+        use_t : bool, optional
+            Use Student's t. By default as the unpenalised peer does, and for the default clustered errors.
+
+        Returns
+        -------
+        results
+            See `structreg.results.common.CommonResults`.
+        """
+        options = {name: value for name, value in locals().items() if name != "self"}
+        return self._fit(options)
+
+    def _arguments(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        """Name the arguments of `Model.fit`, with its defaults."""
+        bound = inspect.signature(Model.fit).bind(self, *args, **kwargs)
+        bound.apply_defaults()
+        return {name: value for name, value in bound.arguments.items() if name != "self"}
+
+    def _fit(self, options: dict[str, Any]) -> Any:
+        problem, settings = self._prepare(options)
+        if settings.lam == 0 and len(self.sample) <= len(self.curve.names):
+            raise ValueError(
+                f"At lam=0, {len(self.sample)} rows cannot fit the {len(self.curve.names)} columns "
+                f"{', '.join(self.curve.names[:8])}, ... and their errors. Use fewer terms or a positive lam."
+            )
+        if len(self.sample) < 4:
+            raise ValueError(f"The data have {len(self.sample)} complete rows. A fit needs at least 4.")
+        return self._results(estimate(problem, settings), options, problem, settings)
+
+    def _prepare(self, options: Mapping[str, Any]) -> tuple[Problem, Settings]:
+        """Turn the arguments of `fit` into what the driver takes."""
+        covariance, draws, block = read_covariance(
+            self.sample, options["cov_type"], options["cov_kwds"], self.robust, self.corrected
+        )
+        shared = ("lam", "penalty", "split", "cv", "radius", "seed", "n_jobs", "progress")
+        settings = Settings(covariance, draws=draws, block=block, **{name: options[name] for name in shared})
+        layout = self.problem.layout
+        if layout.groups is None and covariance.groups is not None:
+            layout = replace(layout, groups=covariance.groups)
+        if layout.ticks is None and covariance.clock is not None:
+            layout = replace(layout, ticks=split_clock(covariance.clock)[1])
+        return replace(self.problem, layout=layout), settings
+
+    def _results(self, *parts: Any) -> Any:
+        return wrap(SREResults(self, *parts))
+
+    def _specification(self) -> dict[str, Any]:
+        """Return the arguments of `_create` that give this model again."""
+        sources = {name: theory.source for name, theory in self.problem.theories.items()}
+        target = self.problem.domain.target
+        return {
+            "formula": self._given,
+            "frame": self.sample.export(),
+            "names": self._names,
+            "benchmark": sources if self._rivals else next(iter(sources.values())),
+            "target": target.ranges or None
+            if target.rows is None
+            else pd.DataFrame(target.rows.columns, target.rows.index),
+            "groups": self.sample.group_column,
+            "weights": self.sample.weight_column,
+            "arrays": self._arrays,
+            **self._options,
+        }
+
+    def _with(self, **changes: Any) -> Self:
+        """Return this model with some of its inputs changed."""
+        specification = self._specification() | changes
+        return self._create(**specification | {"names": ChainMap(self._names, caller_names())})  # type: ignore[arg-type]
+
+    def _named(self, data: Any, argument: str) -> Any:
+        if self._arrays is None:
+            return data
+        return name_columns(data, self._arrays["columns"], argument)
+
+    def _read(self, data: Any, argument: str, with_benchmark: bool = False) -> Points:
+        """Read new rows for the curve and, if asked or if it is a term, for the benchmark."""
+        variables = self.variables if with_benchmark or BENCHMARK_TERM in self.variables else self.curve.variables
+        return self.sample.read_new(self._named(data, argument), variables, argument)
+
+    def _regressors(self, table: Table) -> Any:
+        """Show a function the regressors in the form in which they were given."""
+        assert self._arrays is not None
+        frame = table.select(self._arrays["columns"]).to_frame()
+        return frame if self._arrays["labelled"] else frame.to_numpy()
+
+    @property
+    def endog(self) -> Array:
+        return self.sample.y
+
+    @cached_property
+    def exog(self) -> Array:
+        return self.problem.loss.index.jacobian(self.problem.start) @ self.curve.from_params
+
+    @property
+    def endog_names(self) -> str:
+        return self._formula.outcome
+
+    @property
+    def exog_names(self) -> list[str]:
+        return list(self.curve.names)
+
+    @cached_property
+    def data(self) -> Any:
+        """The labels with which statsmodels wraps results."""
+        labelled = self._arrays is None or self._arrays["labelled"]
+        return Labels(self.exog_names, self.endog_names, self.sample.table.index, labelled)

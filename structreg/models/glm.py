@@ -1,0 +1,137 @@
+"""Structurally regularized generalized linear models."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from statsmodels.genmod import families
+
+from structreg.core.linalg import Array
+from structreg.core.losses import Deviance, Index, Loss, Squares
+from structreg.design.cleaning import as_frame
+from structreg.design.expression import Expression
+from structreg.design.syntax import parse
+from structreg.estimation.records import Problem
+from structreg.estimation.settings import Settings
+from structreg.models.arrays import from_arrays
+from structreg.design.caller import caller_names
+from structreg.models.base import Model
+from structreg.results.glm import SREGLMResults
+from structreg.results.regression import wrap
+from structreg.theory.formula import glm_start
+
+
+class FamilyModel(Model):
+    """A model whose loss is the deviance of its `family`, if it has one."""
+
+    def _setup(self, *args: Any, **options: Any) -> None:
+        family = options.get("family")
+        if family is not None and not isinstance(family, families.Family):
+            raise TypeError(f"family must be a statsmodels family such as sm.families.Binomial(), not {family!r}.")
+        super()._setup(*args, **options)
+
+    def _loss(self, index: Index, expressions: dict[str, Expression]) -> tuple[Loss, Array]:
+        if self.family is None:
+            return super()._loss(index, expressions)
+        y, weights, name = self.sample.y, self.sample.weights, type(self.family).__name__
+        bad, allowed = {
+            "Gaussian": (np.zeros(len(y), dtype=bool), ""),
+            "Binomial": ((y < 0) | (y > 1), "from 0 to 1 (pass trials as weights=)"),
+            "Gamma": (y <= 0, "positive"),
+            "InverseGaussian": (y <= 0, "positive"),
+        }.get(name, (y < 0, "0 or more"))
+        if bad.any() or np.ptp(y) == 0:
+            found = f"holds {y[bad.argmax()]:g}" if bad.any() else "is constant"
+            raise ValueError(
+                f"Under the {name} family the outcome must vary and be {allowed or 'finite'}, but {self.endog_names} {found}."
+            )
+        raw = self.sample.raw_weights
+        loss = Deviance(index, y, weights, self.family, unit=1.0 if raw is None else float(raw.mean()) ** -0.5)
+        return loss, glm_start(Squares(index, y, weights), self.family)
+
+    def _prepare(self, options: Mapping[str, Any]) -> tuple[Problem, Settings]:
+        problem, settings = super()._prepare(options)
+        if isinstance(problem.loss, Deviance):  # as in statsmodels, a sandwich's bread is the observed information
+            problem = replace(problem, loss=replace(problem.loss, observed=settings.covariance.kind != "nonrobust"))
+            if problem.loss.unit_scale and settings.covariance.kind == "nonrobust":  # type: ignore[attr-defined]
+                settings = replace(settings, covariance=replace(settings.covariance, corrected=False))
+        return problem, settings
+
+
+class SRE_GLM(FamilyModel):
+    """A flexible generalized linear model, shrunk toward what a theory predicts for the mean.
+
+    Parameters
+    ----------
+    endog, exog : array_like
+    family : statsmodels family, optional
+        Gaussian by default. A benchmark formula for the same outcome uses it too.
+    benchmark, target, groups, weights
+        See `SRE_OLS.from_formula`. Weights are statsmodels' ``var_weights``.
+
+    Examples
+    --------
+    >>> import statsmodels.api as sm
+    >>> votes = sm.datasets.anes96.load_pandas().data
+    >>> model = SRE_GLM.from_formula("vote ~ poly(selfLR, 3)", votes, "vote ~ selfLR", family=sm.families.Binomial())
+    >>> model.fit().effect("selfLR")["estimate"].round(1).tolist()
+    [0.2]
+    """
+
+    title = "SRE_GLM"
+    robust = "HC0"
+
+    def __init__(
+        self,
+        endog: Any,
+        exog: Any,
+        family: Any = None,
+        *,
+        benchmark: Any = None,
+        target: Any = None,
+        groups: Any = None,
+        weights: Any = None,
+    ) -> None:
+        formula, frame, arrays = from_arrays(endog, exog)
+        self._setup(
+            formula,
+            frame,
+            caller_names(),
+            benchmark,
+            target,
+            groups,
+            weights,
+            arrays,
+            family=family or families.Gaussian(),
+        )
+
+    @classmethod
+    def from_formula(
+        cls,
+        formula: str,
+        data: Any,
+        benchmark: Any = None,
+        target: Any = None,
+        groups: Any = None,
+        weights: Any = None,
+        *,
+        family: Any = None,
+    ) -> Self:
+        """Build the model from a formula, as `SRE_OLS.from_formula` does, with a statsmodels `family`.
+
+        Write an exposure as ``offset(np.log(exposure))``.
+        """
+        return cls._create(
+            parse(formula),
+            as_frame(data),
+            caller_names(),
+            benchmark,
+            target,
+            groups,
+            weights,
+            family=family or families.Gaussian(),
+        )
+
+    def _results(self, *parts: Any) -> Any:
+        return wrap(SREGLMResults(self, *parts))

@@ -1,0 +1,171 @@
+"""Adaptive learners, by the paper's three-stage procedure."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from structreg.core.linalg import Array, merge_roots
+from structreg.core.parallel import run_each
+from structreg.design.caller import caller_names
+from structreg.design.cleaning import as_frame
+from structreg.design.factors import Categorical, Polynomial
+from structreg.design.syntax import BENCHMARK_TERM, parse
+from structreg.design.table import Table
+from structreg.estimation.penalties import L2
+from structreg.estimation.records import Fit
+from structreg.models.base import Model
+from structreg.models.features import LearntFeatures
+from structreg.results.general import SRELearnerResults
+from structreg.results.regression import wrap
+
+
+class SRE_Learner(Model):
+    """A forest, boosted trees or a neural network, regularized toward a theory. See `from_formula`.
+
+    The rows are cut in three. One part tunes and grows the learner, together with synthetic
+    target rows. One fits the benchmark. On the third, the learner's features are shrunk
+    toward the benchmark. The parts take turns, and the three fits are averaged. The intervals
+    use the mean of the three variances, which errs on the wide side.
+
+    Examples
+    --------
+    >>> import statsmodels.api as sm
+    >>> from sklearn.ensemble import RandomForestRegressor
+    >>> engel = sm.datasets.engel.load_pandas().data.eval("share = foodexp / income")
+    >>> forest = RandomForestRegressor(20, min_samples_leaf=10)
+    >>> model = SRE_Learner.from_formula("share ~ income", engel, "share ~ np.log(income)", learner=forest)
+    >>> model.fit().predict({"income": [1000]}).round(1).tolist()
+    [0.6]
+    """
+
+    title = "SRE_Learner"
+    step = 0.1
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        raise TypeError("A learner reads named columns. Use SRE_Learner.from_formula.")
+
+    @classmethod
+    def from_formula(
+        cls,
+        formula: str,
+        data: Any,
+        benchmark: Any = None,
+        target: Any = None,
+        groups: Any = None,
+        weights: Any = None,
+        *,
+        learner: Any = None,
+    ) -> Self:
+        """Build the model, as `SRE_OLS.from_formula` does.
+
+        The formula lists the inputs of `learner`, a scikit-learn regressor or a search over one.
+        """
+        if not hasattr(learner, "get_params"):
+            raise TypeError(
+                f"learner must be a scikit-learn regressor such as RandomForestRegressor(), not {learner!r}."
+            )
+        model = cls._create(
+            parse(formula),
+            as_frame(data),
+            caller_names(),
+            benchmark,
+            target,
+            groups,
+            weights,
+            learner=learner,
+            inputs=None,
+        )
+        if (
+            model.problem.term is not None
+            or model._rivals
+            or any(isinstance(f, Polynomial) for f in model.curve.factors.values())
+        ):
+            raise ValueError(
+                "A learner takes one benchmark and a formula that lists its inputs, without poly() or benchmark()."
+            )
+        return model
+
+    def _fit(self, options: dict[str, Any]) -> Any:
+        if self._options["inputs"] is not None:  # features that are already grown must not meet the same rows again
+            return self._with(formula=self._options["inputs"], inputs=None)._fit(options)
+        problem, settings = self._prepare(options)
+        if not isinstance(settings.split, str) or settings.draws or len(self.sample) < 60:
+            raise ValueError(
+                "A learner needs 60 rows or more, split='crossfit' or 'half' (one turn), and a cov_type other than 'bootstrap'."
+            )
+        parts = problem.layout.folds(3, np.random.default_rng(settings.seed))
+        if len(parts) < 3:
+            raise ValueError("A learner needs at least three groups, one for each stage.")
+        turns = range(1 if settings.split == "half" else 3)
+        work = partial(self._turn, options | {"n_jobs": 1, "progress": False}, parts)
+        features, results = zip(*run_each(work, turns, settings.n_jobs, settings.progress, "learner"), strict=True)
+        merged = self._on_features(dict(enumerate(features)))
+        return merged._results(_merge(merged, results), options, *merged._prepare(options))
+
+    def _turn(self, options: dict[str, Any], parts: list[Array], turn: int) -> tuple[LearntFeatures, Any]:
+        """Run the three stages once."""
+        grow, first, second = (parts[(turn + k) % 3] for k in range(3))
+        sample, domain, covariance = self.sample, self.problem.domain, self._prepare(options)[1].covariance
+        (theory,) = self.problem.theories.values()
+        predictions = theory.fit(first, covariance.take(first)).predict(sample.points.take(grow))
+        rescaled = np.column_stack([np.ones(len(grow)), predictions - predictions.mean()])
+        resid = sample.y[grow] - rescaled @ np.linalg.lstsq(rescaled, sample.y[grow], rcond=1e-9)[0]
+        table, beyond = domain.points.table, np.zeros(len(domain.points.table), dtype=bool)
+        for name in domain.target.ranges:
+            beyond |= (table[name] < domain.observed[name][0]) | (table[name] > domain.observed[name][1])
+        factors = self.curve.factors.values()
+
+        def inputs(rows: Table) -> list[Any]:
+            return [factor.expression(rows) for factor in factors]
+
+        levels = [factor.levels if isinstance(factor, Categorical) else None for factor in factors]
+        order = np.argsort(self.problem.layout.rank[grow])
+        weights = None if sample.weights is None else sample.weights[grow[order]]
+        real, synthetic = inputs(sample.table.take(grow[order])), inputs(table.take(np.flatnonzero(beyond)))
+        features = LearntFeatures(
+            self._options["learner"], real, synthetic, resid[order], weights, levels, options["seed"]
+        )
+        model = self._on_features({turn: features})
+        penalty = (
+            L2([1.0, 0.05, *range(1, len(model.curve.names) - 2)])
+            if options["penalty"] == "curve"
+            else options["penalty"]
+        )
+        split = [(sample.positions[first], sample.positions[second])]
+        lam = 1e-12 if options["lam"] == 0 else options["lam"]  # the rows that grew the features stay out even then
+        results = Model._fit(model, options | {"split": split, "penalty": penalty, "lam": lam})._results
+        return features, (model.curve, results._fit)
+
+    def _on_features(self, features: dict[int, LearntFeatures]) -> Self:
+        """Return the linear model whose terms are the benchmark and some learnt features."""
+        arguments = ", ".join(self.curve.factors)
+        names = {f"learnt{turn + 1}": function for turn, function in features.items()}
+        terms = ((), (BENCHMARK_TERM,), *((f"{name}({arguments})",) for name in names))
+        specification = self._specification() | {"frame": self.sample.frame, "names": self._names | names}
+        return self._create(**specification | {"formula": replace(self._given, terms=terms), "inputs": self._given})
+
+    def _results(self, *parts: Any) -> Any:
+        return wrap(SRELearnerResults(self, *parts))
+
+
+def _merge(model: Model, turns: Any) -> Fit:
+    """Average the turns' fits as one fit on all their features."""
+    curves, fits = zip(*turns, strict=True)
+    maps = [
+        model.curve.from_params[:, [model.curve.names.index(name) for name in curve.names]] @ curve.to_params
+        for curve in curves
+    ]
+    ((name, stage),) = fits[0].stages.items()
+    stage = replace(stage, fits=[fit.stages[name].fits[0] for fit in fits])
+    return replace(
+        fits[0],
+        theta=np.mean([to @ fit.theta for to, fit in zip(maps, fits, strict=True)], axis=0),
+        root=merge_roots(*(to @ fit.root for to, fit in zip(maps, fits, strict=True))) / np.sqrt(len(fits)),
+        anchor=maps[0] @ fits[0].anchor,
+        absorbed=maps[0] @ fits[0].absorbed,
+        column=stage.predict(model.sample.points),
+        stages={name: stage},
+        **{field: float(np.mean([getattr(fit, field) for fit in fits])) for field in ("lam", "df", "theory_share")},
+    )

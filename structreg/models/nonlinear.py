@@ -1,0 +1,148 @@
+"""The general estimator: a curve that is nonlinear in its parameters, under any smooth loss or moments."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from structreg.core.linalg import Array
+from structreg.core.losses import Loss, Moments, Objective, Squares
+from structreg.design.caller import caller_names
+from structreg.design.cleaning import as_frame
+from structreg.design.expression import Expression
+from structreg.design.function import FunctionCurve
+from structreg.design.syntax import parse
+from structreg.estimation.instruments import efficient
+from structreg.estimation.records import Problem
+from structreg.estimation.settings import Settings
+from structreg.models.base import Model
+from structreg.models.inference import weight_root
+from structreg.results.general import SRENonlinearResults
+from structreg.results.regression import wrap
+
+RowFunction = Callable[[Array, Any], Any]
+
+
+class SRE_Nonlinear(Model):
+    """A curve that is nonlinear in its parameters, shrunk toward what a theory predicts. See `from_formula`.
+
+    Examples
+    --------
+    >>> import statsmodels.api as sm
+    >>> engel = sm.datasets.engel.load_pandas().data
+    >>> model = SRE_Nonlinear.from_formula(
+    ...     "foodexp ~ income", engel, benchmark=lambda d: 0.63 * d["income"],
+    ...     function=lambda p, d: p["level"] * (d["income"] / 1000) ** p["elasticity"],
+    ...     start={"level": 600, "elasticity": 1})
+    >>> round(float(model.fit().params["elasticity"]), 1)
+    0.9
+    """
+
+    title = "SRE_Nonlinear"
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        raise TypeError("A nonlinear model reads named columns. Use SRE_Nonlinear.from_formula.")
+
+    @classmethod
+    def from_formula(
+        cls,
+        formula: str,
+        data: Any,
+        benchmark: Any = None,
+        target: Any = None,
+        groups: Any = None,
+        weights: Any = None,
+        *,
+        function: Any = None,
+        start: Any = None,
+        objective: RowFunction | None = None,
+        moments: RowFunction | None = None,
+    ) -> Self:
+        """Build the model. The other arguments are those of `SRE_OLS.from_formula`.
+
+        Parameters
+        ----------
+        formula : str
+            The outcome, and the columns that `function` reads: ``"y ~ k + l"``.
+        function : callable
+            ``function(params, data)`` returns the fitted values, given a dict of parameters.
+        start : dict
+            The parameters' names and starting values.
+        objective : callable, optional
+            ``objective(fitted, data)`` returns each row's loss, smooth in its fitted value.
+            By default the squared error.
+        moments : callable, optional
+            In place of `objective`: ``moments(fitted, data)`` returns a row of moments for each row.
+        """
+        if objective is not None and moments is not None:
+            raise ValueError("Give either objective= or moments=, not both.")
+        options = {"function": function, "start": start, "objective": objective, "moments": moments}
+        return cls._create(
+            parse(formula), as_frame(data), caller_names(), benchmark, target, groups, weights, **options
+        )
+
+    def _curve(self, expressions: dict[str, Expression]) -> FunctionCurve:
+        codes = [code for term in self._formula.terms for code in term]
+        columns = [expressions[code].column or "" for code in codes]
+        if not all(columns) or self._formula.offsets or "benchmark()" in codes:
+            raise ValueError(
+                "The formula of a nonlinear model only lists columns, as in 'y ~ k + l'. Transform them in function=."
+            )
+        return FunctionCurve(self._options["function"], self._options["start"], list(dict.fromkeys(columns)))
+
+    def _learn(self, expressions: dict[str, Expression]) -> tuple[Loss, Array]:
+        sample, start = self.sample, self.curve.start
+        parts, name = (
+            (self.curve(sample.table), sample.y, sample.weights),
+            "moments" if self._options["moments"] else "objective",
+        )
+        if (given := self._options[name]) is None:
+            return Squares(*parts), start
+
+        def function(fitted: Array, data: Any) -> Array:
+            with np.errstate(all="ignore"):
+                return np.asarray(given(fitted, data), dtype=float)
+
+        data = sample.table.to_frame()
+        values = function(parts[0].value(start), data)
+        if (
+            values.ndim != (2 if name == "moments" else 1)
+            or len(values) != len(sample)
+            or not np.isfinite(values).all()
+        ):
+            raise ValueError(
+                f"{name} must return finite values at the starting values, with {'a row' if name == 'moments' else 'one'} for each of "
+                f"the {len(sample)} rows, but gave shape {values.shape}. Drop rows in which a column that it reads is missing."
+            )
+        return Objective(*parts, data, function) if name == "objective" else Moments(
+            *parts, data, function, np.eye(values.shape[1])
+        ), start
+
+    def fit(self, *args: Any, weight: Any = "efficient", **kwargs: Any) -> Any:
+        """Fit the model, or raise `ConvergenceError`. The other arguments are those of `SRE_OLS.fit`.
+
+        Parameters
+        ----------
+        weight : "efficient" or array_like
+            The weight matrix of `moments`: from two steps that start at the identity, or given.
+        """
+        return self._fit(self._arguments(*args, **kwargs) | {"weight": weight})
+
+    def _prepare(self, options: Mapping[str, Any]) -> tuple[Problem, Settings]:
+        problem, settings = super()._prepare(options)
+        loss, weight = problem.loss, options["weight"]
+        if not isinstance(loss, Squares) and settings.covariance.kind in ("nonrobust", "HC2", "HC3"):
+            raise ValueError(
+                f"cov_type={options['cov_type']!r} belongs to least squares. Use 'HC0', 'HC1', 'cluster', 'HAC' or 'bootstrap'."
+            )
+        if isinstance(loss, Moments):
+            if isinstance(weight, str) and weight == "efficient":
+                return replace(problem, loss=efficient(loss, problem.start, settings.covariance)), settings
+            return replace(
+                problem, loss=replace(loss, weighting=weight_root(weight, len(loss.weighting), "'efficient'"))
+            ), settings
+        return problem, settings
+
+    def _results(self, *parts: Any) -> Any:
+        return wrap(SRENonlinearResults(self, *parts))

@@ -1,0 +1,41 @@
+"""Dynamic benchmarks that can only simulate whole paths."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from structreg.core.linalg import Array
+from structreg.core.losses import LinearIndex
+from structreg.core.solver import unpenalised
+from structreg.design.future import Future
+from structreg.design.syntax import BENCHMARK_TERM
+from structreg.design.table import Points
+from structreg.theory.blackbox import ObjectTheory, read_output, user_frame
+
+SIMULATED_ROWS = 20_000
+
+
+def project_paths(model: Any, theory: ObjectTheory, fitted: Any, future: Future | None) -> Callable[[Points], Array]:
+    """Fit the flexible model to simulated paths, each on its own lags. Return its one-step predictor."""
+    sample, curve = model.sample, model.curve
+    if BENCHMARK_TERM in curve.variables:
+        raise ValueError("a benchmark() term needs a benchmark that can predict one step from lags.")
+    table, clock = (sample.history.table, sample.history.clock) if future is None else (future.context, future.clock)
+    frame, outcome, rng = user_frame(sample.lags.add(table, clock)), sample.outcome, np.random.default_rng(0)
+    indexes, outcomes = [], []
+    for _ in range(-(-SIMULATED_ROWS // len(table))):
+        y = read_output(fitted.simulate(frame.copy(), rng), table, theory.scale)
+        y = y if theory.scale.conversion == "none" else getattr(np, theory.scale.conversion)(y)
+        columns = {outcome.column or outcome.code: y} | ({outcome.logged: np.exp(y)} if outcome.logged else {})
+        path = sample.lags.add(table.assign(columns), clock)
+        rows = np.flatnonzero(~path.missing(curve.variables) & np.isfinite(y))
+        indexes.append(curve(path.take(rows)))
+        outcomes.append(y[rows])
+    offset = None if indexes[0].offset is None else np.concatenate([index.offset for index in indexes])
+    index = LinearIndex(np.vstack([index.x for index in indexes]), offset)
+    theta = unpenalised(
+        replace(model.problem.loss, index=index, y=np.concatenate(outcomes), weights=None), model.problem.start
+    ).theta
+    return lambda points: curve(points.table).value(theta)

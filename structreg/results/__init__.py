@@ -1,0 +1,1 @@
+"""What a fit offers: predictions, effects, tests, summaries, tables, plots and saving."""

@@ -1,0 +1,146 @@
+"""What a table reads from one statsmodels, linearmodels or structreg result."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from structreg.core.covariance import Covariance
+from structreg.estimation.instruments import ReducedForm
+from structreg.theory.peers import PeerResult
+
+FIELDS = ["estimate", "std_err", "pvalue"]
+
+
+def is_ours(result: Any) -> bool:
+    return hasattr(result, "theory_share")
+
+
+def outcome(result: Any) -> str:
+    """Name the left-hand side."""
+    model = result.model
+    return str(
+        model.endog_names
+        if hasattr(model, "endog_names")
+        else model.dependent.pandas.columns[0]
+        if hasattr(model.dependent, "pandas")
+        else model.dependent.vars[0]
+    )
+
+
+def coefficients(result: Any) -> pd.DataFrame:
+    """Return the coefficients with their errors and p-values."""
+    if not all(hasattr(result, name) for name in ("params", "pvalues", "model")):
+        raise TypeError(
+            f"table takes fitted statsmodels, linearmodels or structreg results, not {type(result).__name__}."
+        )
+    names = result.params.index if hasattr(result.params, "index") else result.model.exog_names
+    values = np.column_stack(
+        [result.params, result.bse if hasattr(result, "bse") else result.std_errors, result.pvalues]
+    )
+    return pd.DataFrame(values, ["Intercept" if name == "const" else str(name) for name in names], FIELDS)
+
+
+def measure(result: Any, kind: str, var: str, at: Any, data: Any) -> pd.DataFrame | None:
+    """Return an "effect" or "elasticity", on average or at values of `var`; None if the model lacks `var`."""
+    held = None if at is None else {var: np.atleast_1d(at)}
+    if is_ours(result):
+        model = result.model
+        if var not in set().union(
+            *map(model.sample.lags.sources, model.variables),
+            model.sample.source.columns if model.problem.term is not None else (),
+        ):
+            return None
+        return getattr(result, kind)(var, held)[FIELDS]
+    table = coefficients(result)
+    terms = [name for name in table.index if re.search(rf"(?<![\w.]){re.escape(var)}(?![\w(])", name)]
+    if not terms:
+        return None
+    logged = re.fullmatch(r"(np\.)?log\(.*\)", outcome(result)) is not None
+    linear = not any(hasattr(result.model, name) for name in ("family", "cdf", "link"))
+    if linear and (terms == [var] if kind == "effect" else logged and terms in ([f"np.log({var})"], [f"log({var})"])):
+        return table.loc[terms * (1 if held is None else len(held[var]))].set_axis([var] if held is None else held[var])
+    if data is None and not hasattr(getattr(result.model, "data", None), "frame"):
+        raise ValueError(
+            f"This {type(result.model).__name__} result does not keep its data, which the {kind} of {var} needs. Pass data=."
+        )
+    frame = result.model.data.frame if data is None else data
+    used = result.model.data.row_labels if hasattr(result.model, "data") else result.resids.index
+    frame = frame if len(frame) == len(used) else frame.loc[used]
+    rows = [
+        _delta_method(result, frame if value is None else frame.assign(**{var: value}), var, kind, logged)
+        for value in ([None] if held is None else held[var])
+    ]
+    return pd.DataFrame(rows, [var] if held is None else held[var], FIELDS)
+
+
+def _delta_method(result: Any, frame: pd.DataFrame, var: str, kind: str, logged: bool) -> tuple[float, float, float]:
+    """Differentiate a peer's predictions, with respect to the variable and then to the parameters."""
+    x = frame[var].astype(float)
+    step = 1e-6 * np.where(x == 0, 1.0, x.abs())
+
+    def average(peer: PeerResult) -> float:
+        low, high = (np.asarray(peer.predict(frame.assign(**{var: x + change}))) for change in (-step, step))
+        slope = (high - low) / (2 * step)
+        return float(
+            np.mean(slope if kind == "effect" else slope * x.to_numpy() / (1.0 if logged else (high + low) / 2))
+        )
+
+    peer, share = PeerResult(result, True), 0.01
+    estimate, error = (
+        average(peer),
+        float(np.linalg.norm([average(up) - average(down) for up, down in peer.variants(share)])) / (2 * share),
+    )
+    use_t = getattr(result, "use_t", False) or getattr(result, "debiased", False)
+    law = stats.t(getattr(result, "df_resid_inference", result.df_resid)) if use_t else stats.norm
+    return estimate, error, 2 * law.sf(abs(estimate / error))
+
+
+def footer(result: Any) -> dict[str, str]:
+    """Return the footer rows that a result has."""
+    rows = {"N": f"{int(result.nobs):,}"}
+    if is_ours(result):
+        groups = result._settings.covariance.groups
+        rows |= {"lam": f"{result.lam:.3g}", "Theory share": f"{result.theory_share:.2f}"}
+    else:
+        options = getattr(result, "cov_kwds", None) or getattr(result, "cov_config", None) or {}
+        groups = options.get("groups", options.get("clusters"))
+    if groups is not None:
+        rows["Clusters"] = " x ".join(
+            f"{len(pd.unique(column)):,}" for column in np.asarray(groups).reshape(int(result.nobs), -1).T
+        )
+    instrumented = (
+        hasattr(result, "weak_iv") or hasattr(type(result), "first_stage") and result.model.endog.shape[1] > 0
+    )
+    if not instrumented and hasattr(result, "rsquared"):
+        rows["R-squared"] = f"{result.rsquared:.3f}"
+    if instrumented:
+        name, test = ("Hansen J", result.j_stat) if hasattr(result, "j_stat") else ("Sargan", result.sargan)
+        if np.isfinite(test.pval):
+            rows[f"{name} (p)"] = f"{test.stat:.2f} ({test.pval:.2f})"
+        strength = result.weak_iv()["stat"] if is_ours(result) else _peer_strength(result, groups)
+        rows |= {name: f"{strength[name]:.2f}" for name in ("Cragg-Donald F", "Kleibergen-Paap F")}
+    return rows
+
+
+def _peer_strength(result: Any, groups: Any) -> dict[str, float]:
+    model, kind = (
+        result.model,
+        {"unadjusted": "nonrobust", "clustered": "cluster", "kernel": "HAC"}.get(result.cov_type, "HC0"),
+    )
+    x, z = (np.hstack([model.exog.ndarray, part.ndarray]) for part in (model.endog, model.instruments))
+    x, z, count = x / np.linalg.norm(x, axis=0), z / np.linalg.norm(z, axis=0), model.exog.shape[1]
+    codes = None if groups is None else pd.factorize(np.asarray(groups).reshape(len(x), -1)[:, 0])[0]
+    covariance = Covariance(kind, codes, np.arange(len(x)), int(result.cov_config.get("bandwidth") or 0))
+    form = ReducedForm(
+        model.dependent.ndarray[:, 0],
+        x,
+        z,
+        np.arange(x.shape[1]) >= count,
+        np.arange(z.shape[1]) >= count,
+        model.weights.ndarray[:, 0],
+        covariance,
+    )
+    return {"Cragg-Donald F": form.cragg_donald(), "Kleibergen-Paap F": form.kleibergen_paap_f()}

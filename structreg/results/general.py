@@ -1,0 +1,48 @@
+"""Results of nonlinear models and of adaptive learners."""
+
+from functools import cached_property
+
+import numpy as np
+
+from structreg.core.losses import Moments, Squares
+from structreg.estimation.instruments import hansen_j
+from structreg.results.common import Refused, refused
+from structreg.results.hypothesis import Test
+from structreg.results.regression import SREResults
+
+
+class SRENonlinearResults(SREResults):
+    """Results of `SRE_Nonlinear`."""
+
+    k_constant = 1  # R-squared is centred, and one parameter counts as the level
+
+    @cached_property
+    def j_stat(self) -> Test:
+        """Hansen's J, of the unpenalised two-step fit to the moments."""
+        loss, name, null = (
+            self.model.problem.loss,
+            "Hansen's J, unpenalised two-step fit",
+            "the overidentifying restrictions hold",
+        )
+        if not isinstance(loss, Moments):
+            raise Refused("j_stat needs a model with moments=.")
+        if len(loss.weighting) <= len(self._fit.theta):
+            return Test(name, null, np.nan, 0)
+        return Test(name, null, *hansen_j(loss, self._fit.theta, self._settings.covariance))
+
+    @cached_property
+    def llf(self) -> float:
+        """The Gaussian log-likelihood, under squared error."""
+        if not isinstance(self._problem.loss, Squares):
+            raise Refused("A fit to your own objective or moments has no likelihood.")
+        return super().llf
+
+    fvalue = f_pvalue = refused("a nonlinear model has no slopes to test jointly. Use wald_test().")
+
+
+class SRELearnerResults(SREResults):
+    """Results of `SRE_Learner`. The coefficients are those of learnt features: read effects and predictions."""
+
+    benchmark_test = fvalue = f_pvalue = refused(
+        "the learnt features have seen the outcome. Test the benchmark with sre_ols."
+    )

@@ -1,0 +1,87 @@
+"""Results of a fit with a family."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from statsmodels.base._prediction_inference import PredictionResultsMean
+from statsmodels.regression._prediction import PredictionResults
+
+from structreg.core.linalg import Array
+from structreg.results.common import refused
+from structreg.results.regression import SREResults
+from structreg.results.summary import Facts
+
+
+class SREGLMResults(SREResults):
+    """Results of `SRE_GLM`. Predictions, residuals and effects are on the scale of the mean."""
+
+    @property
+    def family(self) -> Any:
+        """The statsmodels family."""
+        return self.model.family
+
+    @property
+    def _weights(self) -> Any:
+        return 1.0 if self.model.sample.raw_weights is None else self.model.sample.raw_weights
+
+    @property
+    def resid_response(self) -> Array:
+        """The outcome less its fitted mean."""
+        return self.resid
+
+    @property
+    def resid_pearson(self) -> Array:
+        """The residuals over the root of the family's variance."""
+        return self.wresid / np.sqrt(self.family.variance(self._fitted))
+
+    @property
+    def resid_deviance(self) -> Array:
+        """The signed roots of the rows' deviances."""
+        return self.family.resid_dev(self.model.endog, self._fitted, self._weights)
+
+    @property
+    def pearson_chi2(self) -> float:
+        """The sum of the squared Pearson residuals."""
+        return float(np.sum(self.resid_pearson**2))
+
+    @property
+    def scale(self) -> float:
+        """The dispersion: 1 where the family fixes it, and else Pearson's estimate."""
+        return 1.0 if self._problem.loss.unit_scale else self.pearson_chi2 / self.df_resid  # type: ignore[attr-defined]
+
+    @cached_property
+    def deviance(self) -> float:
+        """Twice the log-likelihood ratio to a perfect fit."""
+        return float(self.family.deviance(self.model.endog, self._fitted, self._weights))
+
+    @cached_property
+    def llf(self) -> float:
+        """The family's log-likelihood at the fit."""
+        scale = (
+            self.deviance / self.nobs
+            if type(self.family).__name__ == "Gaussian" and self._problem.loss.canonical
+            else self.scale
+        )  # type: ignore[attr-defined]
+        return float(self.family.loglike(self.model.endog, self._fitted, self._weights, scale=scale))
+
+    def _prediction(self, index: Array, error: Array, labels: pd.Index) -> Any:
+        link = self.family.link
+        linear = PredictionResults(index, error**2, 0.0, self.df_resid_inference, "t" if self.use_t else "norm", labels)
+        dist = stats.t(self.df_resid_inference) if self.use_t else "norm"
+        variance = (error * link.inverse_deriv(index)) ** 2
+        return PredictionResultsMean(link.inverse(index), variance, self.scale, None, dist, labels, linear, link)
+
+    def _facts(self) -> Facts:
+        family = f"{type(self.family).__name__}, {type(self.family.link).__name__}"
+        return [
+            ("Family, link:", family),
+            ("Deviance:", f"{self.deviance:.5g}"),
+            ("Pearson chi2:", f"{self.pearson_chi2:.5g}"),
+        ]
+
+    rsquared = rsquared_adj = fvalue = f_pvalue = refused(
+        "it belongs to least squares. See deviance, or use wald_test()."
+    )

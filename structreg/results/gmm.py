@@ -1,0 +1,268 @@
+"""The adapter to linearmodels' GMM results."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from linearmodels.iv.data import IVData
+from linearmodels.iv.results import FirstStageResults, IVGMMResults
+
+from structreg.core.covariance import Covariance
+from structreg.core.losses import LinearIndex, Squares
+from structreg.estimation.instruments import ReducedForm, hansen_j
+from structreg.results.common import CommonResults, refused
+from structreg.results.hypothesis import Test
+from structreg.results.regression import SREResults
+from structreg.results.summary import Summary, summarise
+
+WEAK = 10.0  # the Kleibergen-Paap F below which instruments are called weak
+
+
+@dataclass(frozen=True, repr=False)
+class AndersonRubin(Test):
+    """The Anderson-Rubin test, with its confidence set if one column is endogenous.
+
+    `conf_set` is a list of (low, high) intervals. They may be unbounded, and there may be none.
+    """
+
+    conf_set: list[tuple[float, float]] | None = None
+    alpha: float = 0.05
+
+    def __repr__(self) -> str:
+        if self.conf_set is None:
+            return (
+                f"{super().__repr__()}\nWith several endogenous columns the set is a region: test points with value=."
+            )
+        intervals = " and ".join(f"[{low:.4f}, {high:.4f}]" for low, high in self.conf_set) or "empty"
+        return f"{super().__repr__()}\n{1 - self.alpha:.0%} confidence set: {intervals}"
+
+
+class SREGMMResults(CommonResults, IVGMMResults):
+    """Results of `SRE_GMM`, under both linearmodels' and statsmodels' names.
+
+    The instrument diagnostics refer to the unpenalised fit, the only one for which their
+    distributions hold. `benchmark_test` refers to the benchmark.
+    """
+
+    def _column(self, name: str, label: str) -> pd.Series:
+        return self._coefficient_table()[name].rename(label)
+
+    def _by_row(self, values: Any, label: str) -> pd.Series:
+        return pd.Series(values, self.model.sample.table.index, name=label, copy=True)
+
+    params = property(lambda self: self._column("estimate", "parameter"), doc="The coefficients.")
+    bse = std_errors = property(lambda self: self._column("std_err", "stderr"), doc="Their standard errors.")
+    pvalues = property(lambda self: self._column("pvalue", "pvalue"), doc="Their p-values.")
+    tvalues = tstats = property(
+        lambda self: (self.params / self.bse).rename("tstat"), doc="Their ratios to their errors."
+    )
+    fittedvalues = property(
+        lambda self: self._by_row(self._fitted, "fitted_values"), doc="The predictions in the sample."
+    )
+    fitted_values = property(lambda self: self.fittedvalues.to_frame(), doc="The same as a frame.")
+    resid = resids = property(
+        lambda self: self._by_row(self.model.endog - self._fitted, "residual"), doc="The residuals."
+    )
+    idiosyncratic = property(lambda self: self.resid.to_frame(), doc="The same as a frame.")
+    resid_ss = property(lambda self: self._sums["resid"] / self._mean_weight, doc="The sum of squared residuals.")
+    total_ss = property(
+        lambda self: self._sums["centred" if self.k_constant else "raw"] / self._mean_weight,
+        doc="The outcome's sum of squares.",
+    )
+    model_ss = property(lambda self: self.total_ss - self.resid_ss, doc="Their difference, as in linearmodels.")
+    s2 = property(
+        lambda self: self.resid_ss / (self.df_resid if self.debiased else self.nobs), doc="The residual variance."
+    )
+    has_constant = property(lambda self: bool(self.k_constant), doc="Whether the columns draw a constant.")
+    debiased = property(
+        lambda self: self._settings.covariance.corrected, doc="Whether the errors correct for degrees of freedom."
+    )
+    method = _method = property(lambda self: "SRE-GMM", doc="The estimator's name.")
+    cov_estimator = property(lambda self: self.cov_type, doc="The covariance type.")
+    cov_config = property(lambda self: dict(self._options["cov_kwds"] or {}), doc="Its options.")
+    use_t = property(lambda self: self._use_t, doc="Whether inference uses Student's t.")
+    cov_type = ""  # an attribute here, where linearmodels has a property
+
+    @property
+    def wresids(self) -> pd.Series:
+        """The residuals times the root of the weights, which average one."""
+        weights = self.model.sample.weights
+        return self.resid if weights is None else self.resid * np.sqrt(weights)
+
+    @property
+    def weight_type(self) -> str:
+        """The `weight` of the fit: "2sls", "efficient" or "given"."""
+        return self._options["weight"] if isinstance(self._options["weight"], str) else "given"
+
+    @property
+    def weight_matrix(self) -> pd.DataFrame:
+        """The GMM weight matrix, over the exogenous columns and the instruments."""
+        basis = self.model.z_basis
+        root = basis.to_params @ self._filled.loss.local(self._fit.theta).whiten
+        return pd.DataFrame(self.nobs * root @ root.T, basis.names, basis.names)
+
+    def cov_params(self) -> pd.DataFrame:
+        """Return the coefficients' covariance."""
+        root, names = self._coefficients[1], self.model.exog_names
+        return pd.DataFrame(root @ root.T, names, names)
+
+    cov = property(cov_params)
+
+    def conf_int(self, alpha: float | None = None, level: float | None = None) -> pd.DataFrame:
+        """Return confidence intervals. ``conf_int(0.05)`` and ``conf_int(0.95)`` both give 95% ones."""
+        if alpha is not None and level is not None:
+            raise ValueError("Give conf_int either alpha or level.")
+        alpha = 1 - level if level is not None else 0.05 if alpha is None else min(alpha, 1 - alpha)
+        return self._coefficient_table(alpha)[["ci_lower", "ci_upper"]].set_axis(["lower", "upper"], axis=1)
+
+    def t_test(self, r_matrix: Any) -> Any:
+        """Test each linear restriction, given as in statsmodels."""
+        return SREResults(self.model, self._fit, self._options, self._problem, self._settings).t_test(r_matrix)
+
+    def wald_test(self, restriction: Any = None, value: Any = None, *, formula: Any = None) -> Test:  # type: ignore[override]
+        """Test linear restrictions jointly: a matrix and values, or text such as ``"a = 0, b = 1"``."""
+        hypotheses = formula if restriction is None else restriction if value is None else (restriction, value)
+        statistic, df = self._wald(hypotheses)
+        if self._use_t:
+            return Test("Wald test, this fit", "the restrictions hold", statistic / df, df, self.df_resid_inference)
+        return Test("Wald test, this fit", "the restrictions hold", statistic, df)
+
+    @cached_property
+    def f_statistic(self) -> Test:  # type: ignore[override]
+        """The Wald test that every slope is zero, at ``lam=0``; otherwise NaN, as theory sets some slopes."""
+        statistic, df = self._slopes_test() if self._settings.lam == 0 else (np.nan, 0)
+        return Test("Wald test, this fit", "every slope is zero", statistic, df)
+
+    def _overidentification(self, name: str, covariance: Covariance) -> Test:
+        loss, null = replace(self._filled.loss, weighting=None), "the overidentifying restrictions hold"  # type: ignore[call-arg]
+        if self._problem.loss.weighting is None:  # type: ignore[attr-defined]
+            loss = self._filled.loss
+        spare = len(loss.local(self._fit.theta).b) - len(self._fit.theta)
+        if spare <= 0 or self._fit.unidentified or covariance.units(self.nobs) <= len(loss.local(self._fit.theta).b):
+            return Test(name, null, np.nan, max(spare, 0))
+        try:
+            return Test(name, null, *hansen_j(loss, self._problem.start, covariance))
+        except ValueError:  # the moments' covariance is singular
+            return Test(name, null, np.nan, spare)
+
+    @cached_property
+    def j_stat(self) -> Test:  # type: ignore[override]
+        """Hansen's J, of the unpenalised two-step fit. NaN without more moments than columns, or with too few clusters."""
+        return self._overidentification("Hansen's J, unpenalised two-step fit", self._settings.covariance)
+
+    @cached_property
+    def sargan(self) -> Test:
+        """Sargan's test, of the unpenalised 2SLS fit with homoskedastic errors."""
+        return self._overidentification("Sargan's test, unpenalised 2SLS fit", Covariance("nonrobust"))
+
+    @cached_property
+    def _reduced_form(self) -> ReducedForm:
+        loss, model = self._filled.loss, self.model
+        assert isinstance(loss, Squares) and isinstance(loss.index, LinearIndex) and loss.z is not None
+        y = loss.y if loss.index.offset is None else loss.y - loss.index.offset
+        return ReducedForm(
+            y, loss.index.x, loss.z, model.endogenous, model.excluded, loss.weights, self._settings.covariance
+        )
+
+    @cached_property
+    def first_stage(self) -> FirstStageResults:  # type: ignore[override]
+        """linearmodels' first-stage regressions and their `diagnostics`, one for each endogenous column."""
+        model, form, covariance = self.model, self._reduced_form, self._settings.covariance
+        x = pd.DataFrame(form.x @ model.curve.from_params, columns=model.exog_names)
+        z = pd.DataFrame(form.z @ model.z_basis.from_params, columns=model.z_basis.names)
+        kind, config = {
+            "nonrobust": ("unadjusted", {}),
+            "cluster": ("clustered", {"clusters": covariance.groups}),
+            "HAC": ("kernel", {"bandwidth": covariance.maxlags}),
+        }.get(covariance.kind, ("robust", {}))
+        parts = (
+            pd.Series(form.y, name=model.endog_names),
+            z.loc[:, ~model.excluded],
+            x.loc[:, model.endogenous],
+            z.loc[:, model.excluded],
+        )
+        weights = np.ones(self.nobs) if form.weights is None else form.weights
+        return FirstStageResults(*map(IVData, (*parts, weights)), kind, config | {"debiased": covariance.corrected})  # type: ignore[call-arg,arg-type]
+
+    def weak_iv(self) -> pd.DataFrame:
+        """Return joint measures of the instruments' strength for all the endogenous columns.
+
+        Cragg-Donald assumes homoskedastic errors; Kleibergen-Paap uses this fit's covariance type.
+        The LM form tests for underidentification. All are zero with too few instruments.
+        """
+        form = self._reduced_form
+        rank = Test("", "", form.kleibergen_paap(lagrange=True), form.count - int(form.endogenous.sum()) + 1)
+        rows = {
+            "Cragg-Donald F": (form.cragg_donald(), np.nan),
+            "Kleibergen-Paap F": (form.kleibergen_paap_f(), np.nan),
+            "Kleibergen-Paap LM": (rank.stat, rank.pval),
+        }
+        return pd.DataFrame(rows.values(), pd.Index(rows, name="unpenalised first stage"), ["stat", "pvalue"])
+
+    def anderson_rubin(self, value: Any = 0.0, alpha: float = 0.05) -> AndersonRubin:
+        """Test that the endogenous columns' coefficients equal `value`, however weak the instruments.
+
+        It owes nothing to the theory. With one endogenous column it also gives the confidence set.
+        """
+        form, inside = self._reduced_form, self.model.endogenous
+        if np.size(value) not in (1, inside.sum()):
+            raise ValueError(f"value needs one number, or one for each of the {inside.sum()} endogenous columns.")
+        to_working = self.model.curve.from_params[np.ix_(inside, inside)]
+        statistic, _ = form.anderson_rubin(to_working @ np.broadcast_to(np.asarray(value, dtype=float), inside.sum()))
+        found = None
+        if inside.sum() == 1:
+            found = [
+                (float(low / to_working[0, 0]), float(high / to_working[0, 0]))
+                for low, high in form.anderson_rubin_set(alpha)
+            ]
+        df_denom = form.df if form.covariance.kind == "nonrobust" else None
+        null = f"the endogenous coefficients equal {value}"
+        return AndersonRubin(
+            "Anderson-Rubin test, unpenalised model", null, statistic, form.count, df_denom, found, alpha
+        )
+
+    def wu_hausman(self) -> Test:
+        """Test whether the endogenous columns are exogenous, by regression with this fit's covariance type."""
+        name, null = "Wu-Hausman test, unpenalised model", "the endogenous columns are exogenous"
+        return (
+            Test(name, null, np.nan, 0)
+            if self._reduced_form.underidentified
+            else Test(name, null, *self._reduced_form.wu_hausman())
+        )
+
+    @cached_property
+    def summary(self) -> Summary:  # type: ignore[override]
+        """The summary. It may be read as in linearmodels, or called as in statsmodels."""
+        form, j = self._reduced_form, self.j_stat
+        strength = form.kleibergen_paap_f()
+        facts = [
+            ("GMM weight:", self.weight_type),
+            ("Hansen J (p-value):", "none" if np.isnan(j.stat) else f"{j.stat:.3f} ({j.pval:.3f})"),
+            ("Cragg-Donald F:", f"{form.cragg_donald():.3f}"),
+            ("Kleibergen-Paap F:", f"{strength:.3f}"),
+        ]
+        inside = [name for name, marked in zip(self.model.exog_names, self.model.endogenous, strict=True) if marked]
+        notes = [
+            f"Endogenous: {', '.join(inside)}. Instruments: {', '.join(self.model.instruments.cols)}. J and both F refer to the unpenalised fit."
+        ]
+        if min(strength, form.cragg_donald()) < WEAK:
+            problem = f"The instruments are {'too few' if form.underidentified else 'weak'} for the endogenous terms taken together"
+            if self._settings.lam == 0 or self.theory_share == 0:
+                notes.append(f"{problem}, so these intervals may mislead. See anderson_rubin().")
+            else:
+                effect = (
+                    "and the intervals include the doubt about it"
+                    if self._settings.averaged
+                    else "and the intervals assume that it is right"
+                )
+                notes.append(
+                    f"{problem}: it is theory that identifies what they cannot, {effect}. See anderson_rubin()."
+                )
+        return summarise(self, facts, notes)
+
+    c_stat = refused("its distribution holds only without a penalty. Use wu_hausman().")
+    centered_j_stat = refused("use j_stat.")
+    kappa = refused("this is not a k-class estimator.")
+    iterations = weight_config = refused("see weight_type and weight_matrix.")

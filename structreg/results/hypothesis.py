@@ -1,0 +1,45 @@
+"""The result of a hypothesis test."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+
+@dataclass(frozen=True, repr=False)
+class Test:
+    """A chi-square statistic or, given `df_denom`, an F statistic.
+
+    It reads like linearmodels' tests (`stat`, `pval`, `df`) and like statsmodels' (`statistic`, `pvalue`).
+    """
+
+    __test__ = False
+
+    name: str
+    null: str
+    stat: float
+    df: int
+    df_denom: float | None = None
+
+    @property
+    def pval(self) -> float:
+        if self.df < 1:
+            return np.nan
+        return float(
+            stats.chi2.sf(self.stat, self.df)
+            if self.df_denom is None
+            else stats.f.sf(self.stat, self.df, self.df_denom)
+        )
+
+    pvalue = pval
+
+    @property
+    def statistic(self) -> float:
+        return self.stat
+
+    def __repr__(self) -> str:
+        law = f"chi2({self.df})" if self.df_denom is None else f"F({self.df}, {self.df_denom:g})"
+        outcome = (
+            f"{law} = {self.stat:.4f}, p-value {self.pval:.4f}" if self.df > 0 else "No restriction is left to test."
+        )
+        return f"{self.name}\nH0: {self.null}\n{outcome}"

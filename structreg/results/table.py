@@ -1,0 +1,176 @@
+"""Results side by side, as text, LaTeX or HTML."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from structreg.results import columns
+from structreg.results.markup import latex_text, to_html, to_latex
+
+STARS = (0.1, 0.05, 0.01)
+FOOTER = (
+    "N",
+    "Clusters",
+    "R-squared",
+    "lam",
+    "Theory share",
+    "Hansen J (p)",
+    "Sargan (p)",
+    "Cragg-Donald F",
+    "Kleibergen-Paap F",
+)
+
+
+@dataclass(frozen=True, repr=False)
+class ResultsTable:
+    """A table of text cells: header, body and footer `sections`. It prints as text, and shows itself in a notebook."""
+
+    sections: list[list[list[str]]]
+    note: str
+
+    @property
+    def _align(self) -> str:
+        return "l" + "c" * (len(self.sections[0][0]) - 1)
+
+    def as_text(self) -> str:
+        """Return plain text."""
+        widths = [max(len(row[k]) for section in self.sections for row in section) for k in range(len(self._align))]
+        rule = sum(widths) + 3 * (len(widths) - 1)
+
+        def line(row: list[str]) -> str:
+            return "   ".join([row[0].ljust(widths[0]), *map(str.center, row[1:], widths[1:])]).rstrip()
+
+        body = f"\n{'-' * rule}\n".join("\n".join(map(line, section)) for section in self.sections if section)
+        return "\n".join(["=" * rule, body, "=" * rule, self.note])
+
+    def as_latex(self, caption: str | None = None, label: str | None = None) -> str:
+        """Return a ``booktabs`` tabular and its note; with a `caption`, in a ``table`` float."""
+        latex = f"{to_latex(self.sections, self._align)}\n\\par\\smallskip{{\\footnotesize {latex_text(self.note)}}}"
+        if label is not None and (caption is None or set(label) & set("\\{}%#~")):
+            raise ValueError(f"label needs a caption, and no LaTeX markup, but is {label!r}.")
+        if caption is None:
+            return latex
+        heading = f"\\caption{{{latex_text(caption)}}}" + (f"\\label{{{label}}}" if label else "")
+        return f"\\begin{{table}}[htbp]\n\\centering\n{heading}\n\\smallskip\n{latex}\n\\end{{table}}"
+
+    def as_html(self, caption: str = "") -> str:
+        """Return HTML."""
+        return f"{to_html(self.sections, self._align, caption)}\n<p><small>{escape(self.note)}</small></p>"
+
+    __str__ = __repr__ = as_text
+    _repr_html_ = as_html
+
+
+def table(
+    results: Any,
+    coefficients: bool | Sequence[str] | None = None,
+    effects: Any = (),
+    elasticities: Any = (),
+    labels: Mapping[str, str] | None = None,
+    stars: bool = False,
+    digits: int = 3,
+    footer: Sequence[str] = FOOTER,
+    data: Any = None,
+) -> ResultsTable:
+    """Set statsmodels, linearmodels and structreg results side by side.
+
+    Parameters
+    ----------
+    results : list or dict
+        Fitted results. A dict's keys head the columns.
+    coefficients : bool or list of str, optional
+        The coefficients to show, in order. By default all, unless effects or elasticities are asked for.
+    effects, elasticities : list or dict
+        Variables whose average to show, or ``{variable: values}`` at which to show it.
+    labels : dict, optional
+        Text to show in place of the names of coefficients, variables, outcomes and footer rows.
+    stars : bool
+        Mark p-values below 0.1, 0.05 and 0.01.
+    digits : int
+        Decimals. A figure too small for them is shown in scientific form.
+    footer : list of str
+        Footer rows, in order, from `FOOTER`. Those that no result has are left out.
+    data : DataFrame, optional
+        For the nonlinear effects of a linearmodels result, which does not keep its data.
+
+    Examples
+    --------
+    >>> import statsmodels.api as sm, statsmodels.formula.api as smf, structreg.formula.api as srf
+    >>> engel = sm.datasets.engel.load_pandas().data
+    >>> line = smf.ols("foodexp ~ income", engel).fit()
+    >>> flexible = srf.sre_ols("foodexp ~ poly(income, 2)", engel, benchmark=line).fit(lam=0)
+    >>> print(table({"Line": line, "Curve": flexible}, effects=["income"], footer=["N"]))
+    ====================================
+                         Line     Curve
+                       foodexp   foodexp
+    ------------------------------------
+    Effect of income    0.485     0.579
+                       (0.014)   (0.019)
+    ------------------------------------
+    N                    235       235
+    ====================================
+    Standard errors in parentheses.
+    """
+    named = (
+        dict(results)
+        if isinstance(results, Mapping)
+        else {f"({k})": item for k, item in enumerate(results if isinstance(results, list | tuple) else [results], 1)}
+    )
+    if not named:
+        raise ValueError("table needs at least one result.")
+    if unknown := [name for name in footer if name not in FOOTER]:
+        raise ValueError(f"footer has {unknown[0]!r}. Choose from {FOOTER}.")
+    fits, labels = list(named.values()), labels or {}
+    estimates = [columns.coefficients(fit) for fit in fits]
+
+    def label(name: Any) -> str:
+        return str(labels.get(name, name))
+
+    body = []
+    for kind, wanted in (("effect", effects), ("elasticity", elasticities)):
+        for var, at in (
+            wanted if isinstance(wanted, Mapping) else dict.fromkeys([wanted] if isinstance(wanted, str) else wanted)
+        ).items():
+            found = [columns.measure(fit, kind, var, at, data) for fit in fits]
+            if all(part is None for part in found):
+                raise ValueError(f"No result has the variable {var!r}.")
+            heading = f"{'Effect of' if kind == 'effect' else 'Elasticity to'} {label(var)}"
+            for key in dict.fromkeys(key for part in found if part is not None for key in part.index):
+                suffix = "" if key == var else f", {key}" if at is None or isinstance(key, str) else f" at {key:g}"
+                body += _rows(heading + suffix, key, found, digits, stars)
+    every = list(dict.fromkeys(name for part in estimates for name in part.index))
+    shown = (not body if coefficients is None else coefficients) or []
+    for name in every if shown is True else [shown] if isinstance(shown, str) else shown:
+        if name not in every:
+            raise ValueError(f"No result has the coefficient {name!r}. They have {every}.")
+        body += _rows(label(name), name, estimates, digits, stars)
+    facts = [columns.footer(fit) for fit in fits]
+    header = [["", *map(str, named)], ["", *(label(columns.outcome(fit)) for fit in fits)]]
+    bottom = [
+        [label(name), *(part.get(name, "") for part in facts)] for name in footer if any(name in part for part in facts)
+    ]
+    return ResultsTable(
+        [header, body, bottom], "Standard errors in parentheses." + " * p<0.1, ** p<0.05, *** p<0.01." * stars
+    )
+
+
+def _rows(heading: str, key: Any, parts: Sequence[pd.DataFrame | None], digits: int, stars: bool) -> list[list[str]]:
+    """Return a row of estimates and, under it, a row of standard errors."""
+    top, bottom = [heading], [""]
+    for part in parts:
+        if part is None or key not in part.index:
+            top, bottom = [*top, ""], [*bottom, ""]
+            continue
+        estimate, error, pvalue = part.loc[[key]].iloc[0]
+        form = (
+            f".{digits}f"
+            if 10.0 ** (1 - digits) / 2 <= max(abs(estimate), error) < 1e7 or estimate == 0
+            else f".{max(digits - 1, 1)}e"
+        )
+        top.append(format(estimate, form) + "*" * stars * int(np.sum(pvalue < np.array(STARS))))
+        bottom.append(f"({format(error, form if error == 0 or error >= 10.0**-digits / 2 else '.1e')})")
+    return [top, bottom]

@@ -1,0 +1,102 @@
+"""Estimators for `monte_carlo`. Each takes a `Case` and returns a fit or a prediction function."""
+
+import re
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from structreg.core.linalg import Array
+from structreg.simulation.scenario import Case
+
+Predictor = Callable[[pd.DataFrame], Any]
+
+TUNING_ROWS = 500
+_DEGREE = re.compile(r"(poly\([^~]*?,\s*)(\d+)\)")
+
+
+def default(case: Case) -> Any:
+    """The posterior average."""
+    return case.model().fit()
+
+
+def paper_recipe(case: Case) -> Any:
+    """An L2 penalty and a half split, with forward CV toward a target, rolling CV in time, and else K-fold."""
+    return case.model(_without_term(case)).fit(lam="cv", penalty="l2", split="half")
+
+
+def unpenalised(case: Case) -> Any:
+    """The same formula with no theory."""
+    return case.model(_without_term(case), target=None).fit(lam=0)
+
+
+def aic_polynomial(case: Case) -> Any:
+    """The unpenalised fit whose polynomials' degree, up to the formula's, has the least AIC."""
+    formula = _without_term(case)
+    highest = max((int(degree) for _, degree in _DEGREE.findall(formula)), default=1)
+    fits = (
+        case.model(_DEGREE.sub(rf"\g<1>{degree})", formula), target=None).fit(lam=0) for degree in range(1, highest + 1)
+    )
+    return min(fits, key=lambda fit: fit.aic)
+
+
+def benchmark_alone(case: Case) -> Predictor:
+    """The benchmark, fitted to every row."""
+    return _residuals(case)[0].predict_benchmark
+
+
+def benchmark_plus_constant(case: Case) -> Predictor:
+    """The benchmark, shifted by its mean residual."""
+    fit, _, resid = _residuals(case)
+    return lambda points: fit.predict_benchmark(points) + resid.mean()
+
+
+def benchmark_rescaled(case: Case) -> Predictor:
+    """The regression of the outcome on a constant and the benchmark."""
+    fit, theory, resid = _residuals(case)
+    level, slope = np.linalg.lstsq(np.column_stack([np.ones(len(theory)), theory - theory.mean()]), resid, rcond=1e-9)[
+        0
+    ]
+    return lambda points: (values := fit.predict_benchmark(points)) + level + slope * (values - theory.mean())
+
+
+def gaussian_process(case: Case) -> Predictor:
+    """The benchmark plus scikit-learn's Gaussian process (constant x RBF + white noise) on its residuals.
+
+    Inputs are the formula's variables, standardised. Above 500 rows the kernel is tuned on
+    500 of them, and the process is then fitted to all.
+    """
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.gaussian_process import GaussianProcessRegressor, kernels
+
+    fit, _, resid = _residuals(case)
+    names = [name for name in fit.model.curve.variables if name in case.data]
+    x = case.data.loc[fit.resid.index, names].to_numpy(float)
+    mean, scale = x.mean(axis=0), x.std(axis=0)
+    process = GaussianProcessRegressor(
+        kernels.ConstantKernel() * kernels.RBF() + kernels.WhiteKernel(), normalize_y=True
+    )
+    some = np.linspace(0, len(x) - 1, min(len(x), TUNING_ROWS)).astype(int)
+    with warnings.catch_warnings(
+        action="ignore", category=ConvergenceWarning
+    ):  # a parameter at its bound is a valid optimum
+        process.fit((x[some] - mean) / scale, resid[some])
+    if len(x) > TUNING_ROWS:
+        process = GaussianProcessRegressor(process.kernel_, optimizer=None, normalize_y=True).fit(
+            (x - mean) / scale, resid
+        )
+    return lambda points: (
+        fit.predict_benchmark(points) + process.predict((points[names].to_numpy(float) - mean) / scale)
+    )
+
+
+def _without_term(case: Case) -> str:
+    return case.formula.replace("benchmark() + ", "").replace(" + benchmark()", "")
+
+
+def _residuals(case: Case) -> tuple[Any, Array, Array]:
+    fit = unpenalised(case)
+    theory = fit.predict_benchmark().to_numpy()
+    return fit, theory, fit.model.endog - theory

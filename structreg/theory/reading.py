@@ -1,0 +1,81 @@
+"""Turn the ``benchmark=`` argument into theories."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from structreg.core.linalg import Array
+from structreg.design.expression import Scope
+from structreg.design.sample import Sample, read_outcome
+from structreg.theory.base import Scale, Theory
+from structreg.theory.blackbox import Calibrated, ObjectTheory
+from structreg.theory.formula import FormulaTheory
+from structreg.theory.peers import PeerModel, PeerResult, fitted_on, is_peer, is_plain, peer_formula
+
+
+def read_theories(benchmark: Any, scope: Scope, scale: Scale, shown: list[str]) -> dict[str, Theory]:
+    """Read one benchmark or a dict of rivals. Errors describe a point by the columns `shown`."""
+    if not isinstance(benchmark, Mapping):
+        theory = _read(benchmark, scope, scale, shown)
+        return {theory.name: theory}
+    if not benchmark:
+        raise ValueError("benchmark is an empty dict. Name at least one theory.")
+    return {str(name): _read(item, scope, scale, shown) for name, item in benchmark.items()}
+
+
+def _read(benchmark: Any, scope: Scope, scale: Scale, shown: list[str]) -> Theory:
+    if isinstance(benchmark, str):
+        return FormulaTheory(benchmark, scope, scale)
+    if is_peer(benchmark):
+        return _read_peer(benchmark, scope, scale, shown)
+    if isinstance(benchmark, type):
+        raise TypeError(f"benchmark is the class {benchmark.__name__}. Pass an instance: {benchmark.__name__}(...).")
+    if any(hasattr(benchmark, method) for method in ("fit", "predict", "simulate")):
+        if isinstance(outcome := getattr(benchmark, "outcome", None), str):
+            scale = scale.of(scope.column(outcome) if outcome in scope.frame.columns else scope.bind(outcome))
+        theory = ObjectTheory(benchmark, type(benchmark).__name__, scale, shown)
+        scope.numbers.update(theory.needed)
+        return theory
+    if callable(benchmark):
+        return ObjectTheory(Calibrated(benchmark), getattr(benchmark, "__name__", "function").strip("<>"), scale, shown)
+    raise TypeError(
+        "benchmark must be a formula such as 'y ~ np.log(x)', a function of the data, an object with "
+        f"fit(data), or a statsmodels or linearmodels formula model, not {type(benchmark).__name__}."
+    )
+
+
+def _read_peer(benchmark: Any, scope: Scope, scale: Scale, shown: list[str]) -> Theory:
+    """A model is refitted. So is a result from these same rows; any other result stays as it is."""
+    formula = FormulaTheory(peer_formula(benchmark), scope, scale)
+    model = benchmark if hasattr(benchmark, "fit") else benchmark.model
+    external = False
+    if model is not benchmark:
+        sample = Sample(scope, formula.outcome, formula.needed, None, None)
+        external = not fitted_on(benchmark, read_outcome(formula.outcome, sample.table))
+    if not external and is_plain(model) and scale.family is None:
+        return formula
+    theory = ObjectTheory(
+        PeerResult(benchmark, True) if external else PeerModel(model), formula.name, formula.scale, shown
+    )
+    theory.source, theory.columns = benchmark if external else model, formula.columns
+    theory.needed = formula.columns if external else formula.needed
+    return theory
+
+
+def unusable_rows(theories: Mapping[str, Theory], frame: pd.DataFrame) -> Array | None:
+    """Mark incomplete rows that a function cannot predict, since it does not say what it reads."""
+    functions = [
+        t.model.predict for t in theories.values() if isinstance(t, ObjectTheory) and isinstance(t.model, Calibrated)
+    ]
+    if not functions or not (incomplete := frame.isna().any(axis=1).to_numpy()).any():
+        return None
+    unusable = np.zeros(len(frame), dtype=bool)
+    for function in functions:
+        try:
+            with np.errstate(all="ignore"):
+                unusable |= incomplete & np.asarray(pd.isna(function(frame.copy()))).reshape(-1)
+        except Exception:  # it may need clean rows; if it fails on those too, the first stage says so
+            continue
+    return unusable

@@ -1,0 +1,190 @@
+"""The posterior average: invariance, stability and the benchmark's own error."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from helpers import BlackBox, close
+from scipy import stats
+from sklearn.ensemble import RandomForestRegressor
+
+import structreg.formula.api as srf
+from structreg.core.posterior import Block, Departure
+from structreg.core.quadratic import LinearMoments
+
+POINTS = pd.DataFrame({"x": [1.2, 2.5, 3.8, 5.5], "w": 0.0, "kind": "a"})
+
+
+def test_posterior_matches_a_plain_mixture(monkeypatch):
+    monkeypatch.setattr("structreg.core.posterior.DOUBT", 1.0)
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(30, 3))
+    y, anchor = x @ [1, 0.5, 0] + rng.normal(size=30), np.array([0.7, 0.2, 0.1])
+    roots, prior = (
+        rng.normal(size=(4, 3, 3)) * np.array([0, 0.1, 0.5, 3])[:, None, None],
+        np.array([0.4, 0.3, 0.2, 0.1]),
+    )
+    found = Departure(LinearMoments(x, y), anchor, np.zeros((3, 0)), np.eye(3), 30).average(
+        [Block(np.eye(3), roots, np.log(prior))]
+    )
+    weights, means, covariances = [], [], []
+    for root, chance in zip(roots, prior, strict=True):
+        c = root @ root.T
+        marginal = x @ c @ x.T + np.eye(30)
+        gain = c @ x.T @ np.linalg.inv(marginal)
+        weights.append(chance * stats.multivariate_normal.pdf(y, x @ anchor, marginal))
+        means.append(anchor + gain @ (y - x @ anchor))
+        covariances.append(c - gain @ x @ c + np.outer(means[-1], means[-1]))
+    mean = np.average(means, 0, weights)
+    close(found.theta, mean)
+    close(found.root @ found.root.T, np.average(covariances, 0, weights) - np.outer(mean, mean))
+
+
+@pytest.mark.parametrize(
+    "terms", ["x + I(x**2) + I(x**3)", "poly(center(x), 3)", "bs(x, df=3)", "poly(I(7 * x - 2), 3)"]
+)
+def test_predictions_do_not_depend_on_the_basis(data, terms):
+    frames = [
+        srf.sre_ols(f"y ~ {curve} + w + {kind}", data, "y ~ I(1 / x) + w", {"x": (1, 6)})
+        .fit()
+        .get_prediction(POINTS)
+        .summary_frame()
+        for curve, kind in (("poly(x, 3)", "kind"), (terms, "C(kind, Sum)"))
+    ]
+    close(*frames, 1e-7)
+
+
+@pytest.mark.parametrize("scale, shift", [(1e9, 0), (1e-9, 0), (1, 1e6)])
+def test_predictions_do_not_depend_on_units(data, scale, shift):
+    def predict(scale, shift, unit):
+        def move(frame):
+            return frame.assign(x=frame.x * scale + shift)
+
+        target = {"x": (scale + shift, 6 * scale + shift)}
+        fit = srf.sre_ols("y ~ poly(x, 5) + w", move(data).assign(y=data.y * unit), "y ~ x", target).fit()
+        return fit.get_prediction(move(POINTS)).summary_frame() / unit
+
+    close(predict(scale, shift, 1000), predict(1, 0, 1), 1e-6)
+
+
+@pytest.mark.parametrize("groups", [None, "firm"])
+def test_own_formula_gives_ols_exactly(data, groups):
+    formula = "y ~ x + I(x**2) + w"
+    fit = srf.sre_ols(formula, data, formula, groups=groups).fit()
+    peer = smf.ols(formula, data).fit(
+        **{"cov_type": "cluster", "cov_kwds": {"groups": data.firm}} if groups else {"cov_type": "HC1"}
+    )
+    close(fit.params, peer.params)
+    close(fit.bse, peer.bse)
+    assert fit.theory_share == 0
+
+
+@pytest.mark.parametrize("opaque", [False, True])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"lam": 1.0}, {"lam": np.inf}, {"lam": "cv"}, {"lam": 0.1, "penalty": "l1"}, {"lam": 1.0, "split": None}],
+)
+def test_errors_carry_the_benchmarks_own(data, opaque, options):
+    formula = "y ~ x + I(x**2) + w"
+    fit = srf.sre_ols(formula, data, BlackBox(formula) if opaque else formula).fit(**options)
+    close(fit.bse, smf.ols(formula, data).fit().HC1_se, 0.15)
+
+
+@pytest.mark.parametrize("benchmark, split", [("y ~ x", "half"), ("y ~ x", "crossfit"), (BlackBox("y ~ x"), "half")])
+def test_errors_at_a_fixed_strength_match_the_bootstrap(data, benchmark, split):
+    model = srf.sre_ols("y ~ poly(x, 3)", data, benchmark)
+    reported = np.mean([model.fit(lam=0.5, split=split, seed=seed).effect("x").std_err.item() for seed in range(4)])
+    close(
+        reported,
+        model.fit(lam=0.5, split=split, cov_type="bootstrap", cov_kwds={"draws": 150}).effect("x").std_err,
+        0.2,
+    )
+
+
+def test_a_benchmark_term_carries_error_that_no_coefficient_draws(data):
+    fit, peer = (
+        srf.sre_ols("y ~ benchmark()", data, "y ~ x + w + kind").fit(),
+        smf.ols("y ~ x + w + kind", data).fit(cov_type="HC1"),
+    )
+    close(fit.get_prediction(data[:20]).se_mean, peer.get_prediction(data[:20]).se_mean, 0.2)
+    close(fit.effect("w").std_err, peer.bse["w"], 0.15)
+
+
+class Forest:
+    def fit(self, data):
+        self.trees = RandomForestRegressor(15, random_state=0).fit(data[["x"]], data.y)
+        return self
+
+    def predict(self, data):
+        return self.trees.predict(data[["x"]])
+
+
+@pytest.mark.parametrize("formula", ["y ~ poly(x, 3)", "y ~ benchmark() + poly(x, 3)"])
+def test_an_overfitted_benchmark_does_not_fool_the_fit(data, formula):
+    fit, flexible = srf.sre_ols(formula, data, Forest()).fit(), srf.sre_ols("y ~ poly(x, 3)", data, "y ~ x").fit(lam=0)
+    grid = pd.DataFrame({"x": np.linspace(1.1, 3.9, 50)})
+    truth, found = 2 + 2 * np.sqrt(grid.x) + 0.4 / 3, fit.get_prediction(grid)
+    assert np.mean((found.predicted_mean - truth) ** 2) < 0.25 * np.mean((fit.predict_benchmark(grid) - truth) ** 2)
+    assert found.se_mean.mean() > 0.7 * flexible.get_prediction(grid).se_mean.mean()
+    assert fit.scale > 0.9 * flexible.scale
+
+
+def test_seeds_and_row_order_barely_matter(data):
+    effects = pd.concat(
+        srf.sre_ols(
+            "y ~ poly(x, 5) + w", data.sample(frac=1, random_state=seed), BlackBox("y ~ np.log(x) + w"), {"x": (1, 6)}
+        )
+        .fit(seed=seed)
+        .effect("x", {"x": 5})
+        for seed in range(6)
+    )
+    assert effects.estimate.std() < 0.1 * effects.std_err.mean()
+
+
+def test_a_useless_benchmark_is_overruled_and_a_right_one_is_used():
+    rng = np.random.default_rng(1)
+    frame = pd.DataFrame({"x": rng.uniform(0, 4, 5000)}).assign(y=lambda d: (d.x - 2) ** 3 + rng.normal(size=5000))
+    useless, right = (
+        srf.sre_ols("y ~ poly(x, 4)", frame, f).fit() for f in (lambda d: 50 * np.cos(d.x), lambda d: (d.x - 2) ** 3)
+    )
+    assert np.mean((useless.fittedvalues - (frame.x - 2) ** 3) ** 2) < 0.004
+    assert useless.theory_share < 0.2 < 0.8 < right.theory_share
+    assert useless.benchmark_test().pvalue < 1e-6 < 0.01 < right.benchmark_test().pvalue
+
+
+@pytest.mark.parametrize("benchmark", ["y ~ np.log(x)", lambda d: np.log(d.x)])
+def test_size_of_the_benchmark_test_and_coverage(benchmark):
+    rng, rejected, covered = np.random.default_rng(2), [], []
+    for _ in range(200):
+        x = rng.uniform(1, 4, 150)
+        fit = srf.sre_ols("y ~ poly(x, 3)", {"x": x, "y": np.log(x) + 0.1 * x * rng.normal(size=150)}, benchmark).fit()
+        rejected.append(fit.benchmark_test().pvalue < 0.05)
+        low, high = fit.get_prediction({"x": [2.0]}).conf_int()[0]
+        covered.append(low < np.log(2) < high)
+    assert 0.015 <= np.mean(rejected) <= 0.095 and np.mean(covered) > 0.9
+
+
+def test_the_right_rival_takes_the_weight():
+    rivals, weights = {"log": "y ~ np.log(x)", "line": "y ~ x", "fixed": lambda d: 1 / d.x}, []
+    for size in (100, 20_000):
+        rng = np.random.default_rng(3)
+        x = rng.uniform(1, 4, size)
+        fit = srf.sre_ols("y ~ poly(x, 5)", {"x": x, "y": np.log(x) + 0.3 * rng.normal(size=size)}, rivals).fit()
+        weights.append(fit.benchmark_weights["log"])
+    assert weights[0] < weights[1] and weights[1] > 0.95
+    assert f"log {weights[1]:.3f}" in str(fit.summary()) and set(fit.benchmark) == set(rivals)
+
+
+def test_the_bootstrap_resamples_groups(data):
+    tripled = pd.concat([data] * 3).assign(row=lambda d: d.index).reset_index(drop=True)
+    errors = [
+        srf.sre_ols("y ~ poly(x, 2)", frame, "y ~ x", groups=groups).fit(cov_type="bootstrap").effect("x").std_err
+        for frame, groups in ((data, None), (tripled, "row"))
+    ]
+    close(*errors, 0.2)
+
+
+def test_the_bootstrap_resamples_blocks(macro):
+    model = srf.sre_ols("unemp ~ infl", macro, "unemp ~ infl")
+    blocks = model.fit(cov_type="bootstrap", cov_kwds={"block": 8, "draws": 300})
+    close(blocks.bse, model.fit(cov_type="HAC", cov_kwds={"maxlags": 7}).bse, 0.25)

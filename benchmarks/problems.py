@@ -117,3 +117,82 @@ DESIGN = [
     problem("Bump beyond the basis", bump, "y ~ poly(x, 4)", "y ~ x", 300, 0.2, (0, 4), (0, 6)),
     problem("2,000 rows", lambda d: d.x**0.7, QUINTIC, "y ~ np.sqrt(x)", 2000, 0.2, (0.5, 4), (0.5, 7)),
 ]
+
+MANY, MANY_TERMS = weights(25, 0.15)
+
+HELD_OUT = [
+    problem("Right function", lambda d: 10 / (1 + d.x), QUINTIC, lambda d: 10 / (1 + d.x), 120, 0.5, (1, 5), (0.5, 8)),
+    problem(
+        "Half-size theory",
+        lambda d: 1 + 2 * np.log(d.x),
+        "y ~ poly(x, 4)",
+        lambda d: np.log(d.x),
+        150,
+        0.4,
+        (1, 5),
+        (1, 10),
+    ),
+    problem(
+        "Wrong sign", lambda d: 3 - 0.5 * d.x + 0.03 * d.x**2, QUINTIC, lambda d: np.sqrt(d.x), 200, 0.3, (1, 5), (1, 7)
+    ),
+    problem(
+        "Saturation", lambda d: 4 * np.tanh(d.x / 3), "y ~ poly(x, 6)", "y ~ poly(x, 2)", 250, 0.25, (0, 5), (0, 8)
+    ),
+    problem(
+        "Local dip",
+        lambda d: np.log(d.x) - 0.5 * np.exp(-(((d.x - 3.5) / 0.6) ** 2)),
+        "y ~ bs(x, df=10)",
+        "y ~ np.log(x)",
+        400,
+        0.25,
+        (1, 6),
+        (1, 7),
+    ),
+    problem(
+        "Interacting curves",
+        lambda d: d.x**0.4 * d.z**0.5,
+        "y ~ poly(x, 3) * poly(z, 3)",
+        "y ~ x + z",
+        300,
+        0.15,
+        (1, 4),
+        (1, 6),
+        second=True,
+    ),
+    problem(
+        "25 omitted controls",
+        lambda d: np.log1p(d.x) + MANY(d),
+        f"y ~ poly(x, 4) + {MANY_TERMS}",
+        "y ~ np.sqrt(x)",
+        250,
+        0.4,
+        (0, 4),
+        (0, 7),
+        controls=25,
+    ),
+    problem(
+        "Skewed, heteroskedastic",
+        lambda d: d.x**0.6,
+        QUINTIC,
+        "y ~ x",
+        200,
+        0.1,
+        (1, 8),
+        (1, 11),
+        spread=lambda x: x,
+        draw=lambda rng, n: rng.beta(1.2, 2.5, n),
+    ),
+    problem(
+        "25 clusters, downward",
+        lambda d: 2 * np.sqrt(d.x),
+        "y ~ poly(x, 4)",
+        "y ~ np.log(x)",
+        250,
+        0.3,
+        (3, 8),
+        (1, 8),
+        clusters=25,
+    ),
+    problem("60 rows", lambda d: np.exp(0.3 * d.x), "y ~ poly(x, 4)", "y ~ x", 60, 0.25, (0, 4), (0, 6)),
+    problem("5,000 rows", lambda d: np.log(d.x) + 0.05 * d.x, QUINTIC, "y ~ np.log(x)", 5000, 0.5, (1, 5), (1, 8)),
+]

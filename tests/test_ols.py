@@ -131,6 +131,24 @@ def test_recipe_matches_a_plain_implementation(data, lam, crossfit):
     close(model.fit(split=split, **options).params, np.mean(expected, axis=0), 1e-7)
 
 
+def test_cross_validation_on_many_rows(data):
+    many = data.sample(6000, replace=True, random_state=0, ignore_index=True)
+    tuning = srf.sre_ols(CUBIC, many, lambda d: d.x).fit("cv", "l2", None, KFold(3)).tuning
+    spread, lam = np.vander(many.x, 4, increasing=True)[:, 1:].std(axis=0), tuning.index[-12]
+    fits = [
+        (ridge(many.iloc[a], np.array([1.0, 0, 0]), lam, np.ones(3), spread), many.iloc[b])
+        for a, b in KFold(3).split(many)
+    ]
+    close(tuning[lam], np.mean([(test.y - np.polyval(fit[::-1], test.x)) ** 2 for fit, test in fits]))
+
+
+def test_hac_and_clusters_across_blocks_of_rows(data):
+    many = data.sample(60_000, replace=True, random_state=0, ignore_index=True)
+    for cov_type, options in (("HAC", {"maxlags": 9}), ("cluster", {"groups": many.firm})):
+        ours = srf.sre_ols("y ~ x + w", many, "y ~ x").fit(lam=0, cov_type=cov_type, cov_kwds=options)
+        close(ours.bse, smf.ols("y ~ x + w", many).fit(cov_type=cov_type, cov_kwds=options).bse)
+
+
 def test_the_stages_share_no_rows(data):
     spy = BlackBox("y ~ x")
     options = {"lam": 0.1, "penalty": "l2", "split": "half"}

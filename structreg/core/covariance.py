@@ -1,12 +1,12 @@
 """The covariance of a sum of scores: classical, robust, clustered or HAC."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
-from structreg.core.linalg import ALL, Array, Rows, blocks
+from structreg.core.linalg import Array, Rows, blocks
 
 Scores = Callable[[Rows], Array]
 
@@ -60,26 +60,34 @@ class Covariance:
 
     def meat(self, scores: Scores, nobs: int) -> Array:
         """Estimate the covariance of the scores' sum, without a small-sample factor."""
-        if self.kind == "HAC":
-            return self._bartlett(scores(ALL))
         width = scores(slice(0, 1)).shape[1]
-        if self.groups is None:
-            return sum(part.T @ part for part in map(scores, blocks(nobs, width)))
-        sums = np.zeros((int(self.units(nobs)), width))
-        for rows in blocks(nobs, width // 8):
-            present, codes = np.unique(self.groups[rows], return_inverse=True)
-            member = sparse.csc_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)))
-            sums[present] += member @ scores(rows)
-        return sums.T @ sums
+        parts: Iterator[Array]
+        if self.kind == "HAC":
+            parts = self._moving_sums(scores, width)
+        elif self.groups is None:
+            parts = map(scores, blocks(nobs, width))
+        else:
+            parts = iter([self._group_sums(scores, nobs, width)])
+        return sum(part.T @ part for part in parts)
 
-    def _bartlett(self, scores: Array) -> Array:
-        """Newey-West, as the mean square of moving sums; gaps hold zero scores."""
-        span = self.maxlags + 1
+    def _group_sums(self, scores: Scores, nobs: int, width: int) -> Array:
+        assert self.groups is not None
+        count = int(self.units(nobs))
+        sums, size = np.zeros((count, width)), max(2 * count, 50_000)
+        for start in range(0, nobs, size):
+            codes = self.groups[start : start + size]
+            member = sparse.csc_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)), (count, len(codes)))
+            sums += member @ scores(slice(start, start + size))
+        return sums
+
+    def _moving_sums(self, scores: Scores, width: int) -> Iterator[Array]:
+        """Yield blocks whose sum of squares is Newey and West's. Gaps in time hold zero scores."""
         assert self.clock is not None
-        order, times = np.argsort(self.clock, kind="stable"), np.empty(len(scores), dtype=np.int64)
-        times[order] = span + np.r_[0, np.cumsum(np.minimum(np.diff(self.clock[order]), span))]
-        totals = np.zeros((times.max() + span, scores.shape[1]), order="F")
-        totals[times] = scores
-        np.cumsum(totals, axis=0, out=totals)
-        parts = (totals[span:][rows] - totals[rows] for rows in blocks(len(totals) - span, scores.shape[1]))
-        return sum(part.T @ part for part in parts) / span
+        span, order = self.maxlags + 1, None if (np.diff(self.clock) > 0).all() else np.argsort(self.clock)
+        times = np.r_[0, np.cumsum(np.minimum(np.diff(self.clock if order is None else self.clock[order]), span))]
+        for ends in blocks(times[-1] + span, max(width, span // 8)):
+            rows = slice(*np.searchsorted(times, [ends.start - span + 1, ends.stop]))
+            totals = np.zeros((ends.stop - ends.start + span, width))
+            totals[times[rows] - ends.start + span] = scores(rows if order is None else order[rows])
+            np.cumsum(totals, axis=0, out=totals)
+            yield (totals[span:] - totals[:-span]) / np.sqrt(span)

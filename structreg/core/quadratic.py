@@ -56,7 +56,7 @@ class LinearMoments(Quadratic):
         self.nobs, width = self.z.shape
         self.roots = None if weights is None else np.sqrt(weights)
         if weighting is None:
-            r = triangular(self._block, self.nobs, width)
+            self.factor = r = triangular(self._block, self.nobs, width)
             u, s, v = thin_svd(r[:, :width])
             self.whiten = v / s
             self.b = u.T @ r[:, width]

@@ -210,7 +210,7 @@ class Sample:
                 codes = pd.factorize(values)[0]
                 counts = np.bincount(codes)
                 values = (np.bincount(codes, key) / counts + counts / len(codes))[codes]
-            sample = values.astype(float) - values.mean()
+            sample = values - values.mean()
             sample *= 1 / (k + np.sin(k)) / (np.sqrt(sample @ sample / len(sample)) or 1.0)
             key += sample
         return np.argsort(key + 1e-7 * (self.y - self.y.mean()) / (self.y.std() or 1.0))

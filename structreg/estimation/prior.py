@@ -64,16 +64,20 @@ def next_terms(problem: Problem, rows: Rows) -> Array:
     return np.array(columns).T
 
 
-def _orthonormal(anchor: Anchor, columns: list[int]) -> tuple[Array, Array]:
-    """Return coefficients on some columns, and the uncorrelated curves of unit variance that they draw."""
+def _standardised(anchor: Anchor, columns: list[int]) -> tuple[Array, Array]:
+    """Return coefficients that scale some columns to unit variance, and those curves."""
     x = anchor.x[:, columns]
     if anchor.problem.curve.intercept is not None:
         x = x - x.mean(axis=0)
-    norms = np.maximum(np.linalg.norm(x, axis=0), 1e-100)
-    u, s, v = thin_svd(x / norms)
-    basis = np.zeros((anchor.x.shape[1], len(s)))
-    basis[columns] = v / s / norms[:, None] * np.sqrt(len(x))
-    return basis, u * np.sqrt(len(x))
+    scale = np.maximum(np.sqrt(np.mean(x**2, axis=0)), 1e-100)
+    return np.eye(anchor.x.shape[1])[:, columns] / scale, x / scale
+
+
+def _orthonormal(anchor: Anchor, columns: list[int]) -> tuple[Array, Array]:
+    """Return coefficients on some columns, and the uncorrelated curves of unit variance that they draw."""
+    basis, curves = _standardised(anchor, columns)
+    u, s, v = thin_svd(curves / np.sqrt(len(curves)))
+    return basis @ (v / s), u * np.sqrt(len(curves))
 
 
 def _curved(anchor: Anchor, part: Part) -> Family:
@@ -96,15 +100,17 @@ def _curved(anchor: Anchor, part: Part) -> Family:
 
 def _linear(anchor: Anchor, parts: list[Part]) -> Family:
     """Two shapes: each variable departs on its own, or, unless they are many, every curve that they draw alike."""
-    bases, curves = zip(*(_orthonormal(anchor, part.columns) for part in parts), strict=True)
-    stacked = np.hstack(curves)
+    single = [part.columns[0] for part in parts if len(part.columns) == 1]
+    groups = [
+        _standardised(anchor, single),
+        *(_orthonormal(anchor, part.columns) for part in parts if len(part.columns) > 1),
+    ]
+    basis, stacked = map(np.hstack, zip(*groups, strict=True))
     shapes = [np.eye(stacked.shape[1])]
     if 1 < stacked.shape[1] <= 100:
         _, s, v = thin_svd(stacked / np.sqrt(len(stacked)), 1e-6)
         shapes.append((v / s) @ v.T)
-    return Family(
-        np.hstack(bases), np.array(shapes) / np.sqrt(max(stacked.shape[1], 1)), np.array([1.0, 0.25][: len(shapes)])
-    )
+    return Family(basis, np.array(shapes) / np.sqrt(max(stacked.shape[1], 1)), np.array([1.0, 0.25][: len(shapes)]))
 
 
 def _modifier(table: Table, names: list[str]) -> Array | float:

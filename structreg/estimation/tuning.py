@@ -4,10 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import brentq
 
 from structreg.core.linalg import Array, Rows
-from structreg.core.losses import Loss
+from structreg.core.losses import LinearIndex, Loss, Squares
 from structreg.core.solver import Distance, Path, solve, solve_path
 from structreg.design.timeline import locate, split_clock
 from structreg.estimation.records import Problem
@@ -21,14 +22,16 @@ def cross_validate(
     cv = default_cv(problem) if cv is None else cv
     lams = Path(loss.local(anchor), anchor, distance).grid()
     total, count = np.zeros(len(lams)), 0
-    for train, test in _folds(problem, rows, loss, cv, rng):
-        held_out = loss.take(test)
+    pairs = _folds(problem, rows, loss, cv, rng)
+    small, small_pairs = (loss, pairs) if _iterates(problem, cv) else _compress(loss, pairs)
+    for (train, test), (small_train, small_test) in zip(pairs, small_pairs, strict=True):
+        held_out, scale = small.take(small_test), len(train) / len(small_train)
         score: Callable[[Array], float] = held_out.value
         if _iterates(problem, cv):
             score = _forecast_score(problem, held_out, problem.in_sample(rows[test]), cv.horizon)
         total += [
             score(theta) if np.isfinite(theta).all() else np.inf
-            for theta in solve_path(loss.take(train), anchor, distance, lams)
+            for theta in solve_path(small.take(small_train), anchor, distance, lams * scale)
         ]
         count += len(test)
     return lams, np.nan_to_num(total / count, nan=np.inf, posinf=np.inf)
@@ -82,6 +85,22 @@ def _folds(problem: Problem, rows: Array, loss: Loss, cv: Any, rng: np.random.Ge
             "cv puts rows of one group on both sides of a fold. Use a splitter such as GroupKFold, or 'kfold'."
         )
     return pairs
+
+
+def _compress(loss: Loss, pairs: Pairs) -> tuple[Loss, Pairs]:
+    """Replace the rows of least squares that play the same part in every fold by their triangular factor."""
+    if not isinstance(loss, Squares) or not loss.exact or loss.z is not None or loss.nobs < 5000 or len(pairs) > 30:
+        return loss, pairs
+    roles = np.zeros(loss.nobs, dtype=np.int64)
+    for k, part in enumerate(part for pair in pairs for part in pair):
+        roles[part] |= 1 << k
+    codes, kinds = pd.factorize(roles)
+    if len(kinds) > 100:
+        return loss, pairs
+    factors = [loss.take(np.flatnonzero(codes == k)).local(np.zeros(0)).factor for k in range(len(kinds))]  # type: ignore[attr-defined]
+    stacked, roles = np.vstack(factors), np.repeat(kinds, list(map(len, factors)))
+    sets = [np.flatnonzero(roles >> k & 1) for k in range(2 * len(pairs))]
+    return Squares(LinearIndex(stacked[:, :-1]), stacked[:, -1], None), list(zip(sets[::2], sets[1::2], strict=True))
 
 
 def _nearness(problem: Problem, rows: Rows) -> Array | None:

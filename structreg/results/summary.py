@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from statsmodels.iolib import summary as base
 from statsmodels.iolib.table import SimpleTable
-from statsmodels.iolib.tableformatting import fmt_2cols, fmt_params
 
 from structreg.results.markup import latex_text, to_html, to_latex
 
@@ -16,40 +15,67 @@ Facts = list[tuple[str, str]]
 
 
 class SafeTable(SimpleTable):
-    """A statsmodels table whose HTML and LaTeX are escaped."""
+    """A statsmodels table of text `rows`: facts in two columns under a title, or else figures under a header."""
 
-    def _sections(self) -> tuple[list[Any], str]:
-        rows = [[str(cell).strip() for cell in row] for row in self.data]
-        return ([rows], "lrlr") if self.title else ([rows[:1], rows[1:]], "l" + "r" * (len(rows[0]) - 1))
+    def __init__(self, rows: list[list[str]], title: str = "") -> None:
+        super().__init__(rows, title=title)
+        self.rows, self.align = rows, "lrlr" if title else "l" + "r" * (len(rows[0]) - 1)
+        self.sections = [rows] if title else [rows[:1], rows[1:]]
+        self.widths = [max(map(len, column)) + 2 * (k > 0) for k, column in enumerate(zip(*rows, strict=True))]
+
+    def as_text(self, width: int = 0, **_: Any) -> str:
+        widths, slack = list(self.widths), max(width - sum(self.widths) - 4 * bool(self.title), 0)
+        widths[0] += slack - slack // 2 * bool(self.title)
+        if self.title:
+            widths[2] += slack // 2
+        gaps = ["", "", "    ", ""] if self.title else [""] * len(widths)
+        lines = [
+            "".join(
+                gap + (cell.ljust(size) if side == "l" else cell.rjust(size))
+                for gap, cell, size, side in zip(gaps, row, widths, self.align, strict=True)
+            )
+            for row in self.rows
+        ]
+        rule = "=" * len(lines[0])
+        return "\n".join(
+            [self.title.center(len(rule)), rule, *lines, rule]
+            if self.title
+            else [rule, lines[0], "-" * len(rule), *lines[1:], rule]
+        )
 
     def as_html(self, **_: Any) -> str:
-        return to_html(*self._sections(), self.title or "")
+        return to_html(self.sections, self.align, self.title)
 
     def as_latex_tabular(self, center: bool = True, **_: Any) -> str:
-        tabular = to_latex(*self._sections())
+        tabular = to_latex(self.sections, self.align)
         return f"\\begin{{center}}\n{tabular}\n\\end{{center}}" if center else tabular
 
 
 class Summary(base.Summary):
     """statsmodels' summary, safe in HTML and LaTeX. Calling it returns it, so that it serves as a property too."""
 
-    extra_txt: str
+    def __init__(self, facts: SafeTable, figures: SafeTable, notes: list[str]) -> None:
+        self.tables, self.notes = [facts, figures], [f"[{k}] {note}" for k, note in enumerate(notes, 1)]
+        self.width = max(sum(facts.widths) + 4, sum(figures.widths), 78)
+        wrapped = (
+            textwrap.fill(note, self.width, subsequent_indent="    ", break_on_hyphens=False) for note in self.notes
+        )
+        self.extra_txt = "\n".join(["Notes:", *wrapped])
 
     def __call__(self) -> "Summary":
         return self
 
     def as_text(self) -> str:
-        top, *rest = map(str, self.tables)
-        return "\n".join([top.rsplit("\n", 1)[0], *rest, "", self.extra_txt])
+        facts, figures = (table.as_text(self.width) for table in self.tables)
+        return "\n".join([facts.rsplit("\n", 1)[0], figures, "", self.extra_txt])
 
     def as_html(self) -> str:
         return "\n".join(
-            [*(table.as_html() for table in self.tables), f"<p>{escape(self.extra_txt)}</p>".replace("\n[", "<br/>[")]
+            [*(table.as_html() for table in self.tables), f"<p>{'<br/>'.join(map(escape, self.notes))}</p>"]
         )
 
     def as_latex(self) -> str:
-        notes = (latex_text(" ".join(note.split())) for note in self.extra_txt.replace("\n[", "\n\n[").split("\n\n"))
-        return "\n\n".join([*(table.as_latex_tabular() for table in self.tables), *notes])
+        return "\n\n".join([*(table.as_latex_tabular() for table in self.tables), *map(latex_text, self.notes)])
 
 
 def figure(value: float) -> str:
@@ -110,26 +136,10 @@ def summarise(
             for row, anchor in zip(table.to_numpy(), np.asarray(results.anchor), strict=True)
         ]
     headers = ["coef", "std err", letter, f"P>|{letter}|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]", "anchor"]
-    stubs = list(names or table.index)
-    stub_width, widths = max(10, *map(len, stubs)), [10, 10, 8, 6, 10, 10, 10]
-    width = stub_width + sum(widths) + len(widths)
-    pairs = [[a, b, "   " + c, d] for (a, b), (c, d) in zip_longest(left, right, fillvalue=("", ""))]
-    sizes = [max(len(row[k]) for row in pairs) for k in range(4)]
-    slack = width - sum(sizes) - 3
-    sizes[1], sizes[3] = sizes[1] + max(slack, 0) // 2, sizes[3] + (max(slack, 0) + 1) // 2
-    stub_width, width = stub_width + max(-slack, 0), width + max(-slack, 0)
-    layout = dict(fmt_2cols, colwidths=sizes, data_fmts=["%s"] * 4, data_aligns="lrlr")
-    summary = Summary()
-    summary.tables = [
-        SafeTable(pairs, title=title or "Structurally Regularized Regression Results", txt_fmt=layout),
-        SafeTable(cells, headers, stubs, txt_fmt=dict(fmt_params, colwidths=[stub_width, *widths], data_fmts=["%s"])),
-    ]
-    lines = [*_theory_notes(results), _error_note(results), *notes]
-    summary.extra_txt = "Notes:\n" + "\n".join(
-        textwrap.fill(f"[{k}] {line}", width, subsequent_indent="    ", break_on_hyphens=False)
-        for k, line in enumerate(lines, 1)
-    )
-    return summary
+    rows = [["", *headers], *([str(name), *row] for name, row in zip(names or table.index, cells, strict=True))]
+    pairs = [[*a, *b] for a, b in zip_longest(left, right, fillvalue=("", ""))]
+    heading = title or "Structurally Regularized Regression Results"
+    return Summary(SafeTable(pairs, heading), SafeTable(rows), [*_theory_notes(results), _error_note(results), *notes])
 
 
 def _theory_notes(results: Any) -> list[str]:

@@ -1,0 +1,33 @@
+"""The examples run, and the two studies give their source's figures."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+from helpers import close
+
+ROOT = Path(__file__).parents[1]
+
+
+def run(name, folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    return runpy.run_path(ROOT / "examples" / f"{name}.py")
+
+
+@pytest.mark.parametrize("name", ["engel", "treatment", "demand", "forecasting", "laboratory"])
+def test_example_prints_and_draws(name, tmp_path, monkeypatch, capsys):
+    run(name, tmp_path, monkeypatch)
+    assert re.search("std_err|reported_se", capsys.readouterr().out) and list(tmp_path.glob("*.png"))
+
+
+def test_finite_sample_studies(tmp_path, monkeypatch):
+    names = run("finite_samples", tmp_path, monkeypatch)
+    close(names["ridge"].excess_risk[[0, 0.008]], [0.287, 0.265], atol=0.017)  # three errors of a difference
+    close(names["errors"], [[1.06, 1], [1.17, 1], [1.36, 1]], atol=0.04)
+
+
+def test_readme_example():
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.S).group(1), names)
+    assert names["res"].nobs == 167

@@ -201,5 +201,25 @@ def test_a_family_keeps_shares_within_bounds():
     case = sr.simulation.entry_exit(2, periods=200).draw(np.random.default_rng(0))
     fit = case.model(family=sm.families.Binomial()).fit()
     frame = fit.get_forecast(20, exog=case.target + 4).summary_frame()
-    assert frame["mean"].max() > 0.95 and 0 < frame.mean_ci_lower.min() and frame.mean_ci_upper.max() <= 1
+    assert frame["mean"].max() > 0.95 and frame.mean_ci_lower.min() > 0 and frame.mean_ci_upper.max() <= 1
     assert len(fit.plot_forecast(20, case.target).lines) == 2
+
+
+def test_a_column_of_dates_must_agree_with_row_numbers(macro):
+    rows = macro.to_timestamp().rename_axis("date").reset_index()
+    close(*(srf.sre_arx(FORMULA, frame, WALK, lags=2).fit().params for frame in (rows, macro)))
+    newest_first = rows[::-1].reset_index(drop=True)
+    for frame in (
+        newest_first,
+        newest_first.sort_values("date"),
+        rows.drop(50).reset_index(drop=True),
+        newest_first.astype({"date": str}),
+    ):
+        with pytest.raises(ValueError, match=r"set_index\('(date|year)'\)"):
+            srf.sre_arx(FORMULA, frame, WALK, lags=2)
+
+
+def test_backtest_refuses_a_benchmark_that_saw_the_future(macro):
+    fixed = sm.formula.quantreg("tbilrate ~ unemp", macro).fit(q=0.9)
+    with pytest.raises(ValueError, match="has seen the periods"):
+        srf.sre_arx(FORMULA, macro, fixed, lags=1).backtest("2005Q1")

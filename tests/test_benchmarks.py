@@ -171,3 +171,32 @@ def test_ces_production_and_nonlinear_iv(data):
 def test_checker(data, benchmark, failed):
     report = sr.check_benchmark(benchmark, "y ~ poly(x, 3)", data, {"x": (1, 6)})
     assert list(report.index[~report.passed]) == failed
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "fit",
+    [
+        lambda d: smf.quantreg("y ~ x", d).fit(q=0.9),
+        lambda d: smf.glm("y ~ x", d).fit_constrained("x = 0.2"),
+        lambda d: smf.rlm("y ~ x", d, M=sm.robust.norms.TukeyBiweight(2)).fit(),
+        lambda d: smf.gee("y ~ x", "kind", d).fit(),
+        lambda d: smf.mixedlm("y ~ x", d, groups="kind").fit(),
+        lambda d: IVLIML.from_formula("y ~ 1 + [x ~ z1 + n]", d, fuller=4).fit(),
+    ],
+)
+def test_a_result_keeps_its_options(data, fit):
+    result = fit(data)
+    close(srf.sre_ols("y ~ x", data, result).fit(split=None).anchor, result.params[:2], 1e-5)
+
+
+def test_a_function_keeps_the_values_that_it_saw(data):
+    fits = []
+    for slope in (0.5, 2.0):
+        fits.append(srf.sre_ols("y ~ benchmark()", data, lambda d: slope * d.x).fit(lam=np.inf))  # noqa: B023
+    close([fit.effect("x").estimate.item() for fit in fits], [0.5, 2])
+
+
+def test_a_benchmark_term_must_predict_rows_on_their_own(data):
+    with pytest.raises(sr.BenchmarkError, match="other rows"):
+        srf.sre_ols("y ~ benchmark()", data, lambda d: d.x - d.x.mean()).fit()

@@ -188,3 +188,50 @@ def test_the_bootstrap_resamples_blocks(macro):
     model = srf.sre_ols("unemp ~ infl", macro, "unemp ~ infl")
     blocks = model.fit(cov_type="bootstrap", cov_kwds={"block": 8, "draws": 300})
     close(blocks.bse, model.fit(cov_type="HAC", cov_kwds={"maxlags": 7}).bse, 0.25)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_idle_controls_do_not_hide_a_real_effect(dynamic):
+    rng, found = np.random.default_rng(4), []
+    for _ in range(40):
+        frame = (
+            pd.DataFrame(rng.normal(size=(200, 12)))
+            .add_prefix("w")
+            .assign(y=lambda d: d.w0 + 0.22 * d.w1 + rng.normal(size=200))
+        )
+        formula = "y ~ " + " + ".join(frame.columns[:-1])
+        fit = (
+            srf.sre_arx(formula, frame, "y ~ w0", lags=4) if dynamic else srf.sre_ols(formula, frame, "y ~ w0")
+        ).fit()
+        found.append([abs(fit.params["w1"] - 0.22) < 1.96 * fit.bse["w1"], np.mean(fit.params[-10:] ** 2)])
+    covered, idle = np.mean(found, axis=0)
+    assert covered >= 0.8 and idle < 0.7 / 200
+
+
+@pytest.fixture
+def panel():
+    rng, unit = np.random.default_rng(5), np.arange(180) // 6
+    level = rng.normal(size=30)[unit]
+    x = rng.normal(size=180) + level / 2
+    return pd.DataFrame({"g": unit, "x": x, "y": x + 2 * level + rng.normal(size=180)})
+
+
+@pytest.mark.parametrize("options", [{"lam": "cv"}, {"lam": "cv", "split": None, "penalty": "l2"}, {"lam": 1e-6}])
+def test_fixed_effects_of_the_groups_survive_splitting(panel, options):
+    model = srf.sre_ols("y ~ poly(x, 3) + C(g)", panel, "y ~ x", groups="g")
+    fit, within = model.fit(**options), model.fit(lam=0)
+    assert abs(fit.effect("x").estimate - within.effect("x").estimate).item() < 2 * within.effect("x").std_err.item()
+    close(fit.scale, within.scale, 0.1)
+
+
+def test_fixed_effects_of_the_groups_leave_the_test_its_power(panel):
+    curved = panel.assign(y=panel.y + panel.x**2)
+    assert srf.sre_ols("y ~ poly(x, 3) + C(g)", curved, "y ~ x", groups="g").fit().benchmark_test().pvalue < 0.01
+    fit = srf.sre_ols("y ~ poly(x, 3) + C(g)", panel, BlackBox("y ~ x + C(g)"), groups="g").fit()
+    assert abs(fit.effect("x").estimate - 1).item() < 3 * fit.effect("x").std_err.item() < 0.5
+
+
+def test_an_outcome_without_noise():
+    x = np.linspace(0, 4, 200)
+    fit = srf.sre_ols("y ~ poly(x, 3)", {"x": x, "y": x**2}, "y ~ x").fit()
+    close([*fit.params, *fit.bse], [0, 0, 1, 0, 0, 0, 0, 0], atol=1e-5)

@@ -164,3 +164,14 @@ def test_regressor_in_scikit_learn(data):
     assert cross_val_score(sr.SRERegressor(), x, data.y, cv=3).min() > 0.7
     search = GridSearchCV(sr.SRERegressor("y ~ x + w", lambda d: -d.x), {"lam": [0.001, np.inf]}, cv=3).fit(x, data.y)
     assert search.best_params_ == {"lam": 0.001}
+
+
+@pytest.mark.parametrize("family", [F.Binomial(), F.Poisson()])
+def test_the_default_converges_on_thin_tails(family):
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        x = rng.uniform(0, 4, 300)
+        mean = np.exp(5 - 2 * (x - 1) ** 2) if isinstance(family, F.Poisson) else 1 / (1 + np.exp(6 - x))
+        y = rng.poisson(mean) if isinstance(family, F.Poisson) else rng.binomial(1, mean)
+        fit = srf.sre_glm("y ~ poly(x, 5)", {"x": x, "y": y}, "y ~ x", {"x": (0, 10)}, family=family).fit()
+        assert np.mean((fit.fittedvalues - mean) ** 2) < 0.1 * mean.mean()

@@ -456,3 +456,26 @@ def test_statsmodels_formula_engine_plays_no_part(data, monkeypatch):
     expected = run()
     monkeypatch.setattr(options, "formula_engine", "formulaic")
     close(run(), expected, 0)
+
+
+@pytest.mark.parametrize("derive", [np.arcsinh, lambda v: (v**2 / 100).round(1), lambda v: np.maximum(v - 20, 0)])
+def test_other_precomputed_columns_are_caught_everywhere(data, derive):
+    frame = data.assign(other=derive(data.firm))
+    calls = (
+        lambda: srf.sre_ols("y ~ firm + other", frame, "y ~ 1").fit().effect("firm"),
+        lambda: srf.sre_ols("y ~ benchmark() + firm", frame, lambda d: d.other).fit().effect("firm"),
+        lambda: srf.sre_ols("y ~ poly(firm, 3)", frame, "y ~ other", pd.DataFrame({"firm": [40, 50]})),
+    )
+    for call in calls:
+        with pytest.raises(ValueError, match="'other' is a function of 'firm'"):
+            call()
+
+
+def test_a_stored_logarithm_has_no_elasticity(data):
+    with pytest.raises(ValueError, match=r"np.log\(q\)"):
+        srf.sre_ols("lq ~ p", data.assign(lq=np.log(data.q)), "lq ~ p").fit().elasticity("p")
+
+
+def test_index_levels_serve_as_columns(data):
+    indexed = data.set_index(["kind", "firm"])
+    close(*(build("ols", frame, "x + kind", groups="firm").fit().predict(frame) for frame in (indexed, data)))

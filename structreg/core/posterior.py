@@ -5,11 +5,11 @@ from math import prod
 
 import numpy as np
 
-from structreg.core.linalg import Array, complement, merge_roots, pinv, root, thin_svd
+from structreg.core.linalg import Array, complement, merge_roots, root, thin_svd
 from structreg.core.quadratic import Quadratic
 from structreg.core.solver import partial_out
 
-MAX_COMBINATIONS = 1200  # of the blocks' candidates; more than this are sampled
+MAX_COMBINATIONS = 500  # of the blocks' candidates; more than this are sampled
 UNITS_PER_DIMENSION = 30  # rows or clusters at which the robust noise gets half the weight
 DOUBT = 2.0  # factor on the variance owed to the prior, so that intervals cover each truth and not only their average
 MISFIT_SHARE = 0.5  # how much of a misfit counts as noise, and how much of its root may be spent
@@ -81,7 +81,7 @@ class Departure:
         self.span = seen @ complement(taken)
         size = self.span.shape[1]
         self.robust = self.span.T @ noise @ self.span
-        floor = 1e-24 * (quadratic.b @ quadratic.b) + 1e-200  # data without noise
+        floor = 1e-16 * (self.resid @ self.resid) + 1e-26 * (quadratic.b @ quadratic.b) + 1e-200  # data without noise
         self.variance = max(np.trace(self.robust) / size if size else np.trace(noise) / len(noise), floor)
         trust = units / (units + UNITS_PER_DIMENSION * size + 1e-9 * units)
         self.working = trust * self.robust + (1 - trust) * self.variance * np.eye(size)
@@ -113,9 +113,11 @@ class Departure:
         basis = np.hstack([np.zeros((a.shape[1], 0)), *(block.basis for block in blocks)])
         free_gain, basis = partial_out(a, self.free, basis)
         design = whiten @ a @ basis
-        roots, log_prior = _combinations(blocks, design, observed)
+        roots, log_prior, sampled = _combinations(blocks, design, observed)
         log_likelihood, factors = _evidence(design @ roots, observed)
         weights, evidence = normalise(log_prior + log_likelihood)
+        while sampled and weights @ weights > 8 / len(weights):  # a few draws must not carry the whole average
+            weights = np.sqrt(weights + 1e-300) / np.sqrt(weights + 1e-300).sum()
         keep = weights > 1e-12
         weights = weights[keep]
 
@@ -161,17 +163,18 @@ def _evidence(loadings: Array, observed: Array) -> tuple[Array, Array]:
     return -np.log(diagonal[:, :-1]).sum(axis=1) - diagonal[:, -1] ** 2 / 2, r[:, :width, :width]
 
 
-def _combinations(blocks: list[Block], design: Array, observed: Array) -> tuple[Array, Array]:
-    """Return joint prior roots and their log weights: all of them, or an importance sample."""
+def _combinations(blocks: list[Block], design: Array, observed: Array) -> tuple[Array, Array, bool]:
+    """Return joint prior roots, their log weights, and whether they are an importance sample of all."""
     sizes = [len(block.roots) for block in blocks]
     edges = np.cumsum([0] + [block.basis.shape[1] for block in blocks])
     spans = [slice(low, high) for low, high in zip(edges, edges[1:], strict=False)]
     budget = int(np.clip(2e8 / (edges[-1] + 1.0) ** 3, 32, MAX_COMBINATIONS))
-    if prod(sizes) <= budget or len(blocks) == 1:
+    sampled = prod(sizes) > budget and len(blocks) > 1
+    if not sampled:
         choices = list(np.indices(sizes).reshape(len(blocks), prod(sizes)))
         log_prior = np.zeros(prod(sizes))
     else:
-        count = min(budget, 256)
+        count = min(budget, 128)
         levels, shuffle = (np.arange(count) + 0.5) / count, np.random.default_rng(0).permutation
         choices, log_prior = [], np.full(count, -np.log(count))
         for proposal in _proposals(blocks, [design[:, span] for span in spans], observed):
@@ -181,7 +184,7 @@ def _combinations(blocks: list[Block], design: Array, observed: Array) -> tuple[
     for block, span, choice in zip(blocks, spans, choices, strict=True):
         roots[:, span, span] = block.roots[choice]
         log_prior += block.log_prior[choice]
-    return roots, log_prior
+    return roots, log_prior, sampled
 
 
 def _proposals(blocks: list[Block], designs: list[Array], observed: Array) -> list[Array]:
@@ -191,7 +194,7 @@ def _proposals(blocks: list[Block], designs: list[Array], observed: Array) -> li
     for _ in range(2):
         for j, (block, design) in enumerate(zip(blocks, designs, strict=True)):
             others = merge_roots(np.eye(len(observed)), *held[:j], *held[j + 1 :])
-            reduced = np.linalg.qr(pinv(others, 0.0) @ np.c_[design, observed], mode="r")
+            reduced = np.linalg.qr(np.linalg.solve(others, np.c_[design, observed]), mode="r")
             loadings = reduced[:, :-1] @ block.roots
             proposals[j] = normalise(block.log_prior + _evidence(loadings, reduced[:, -1])[0])[0]
             order = np.argsort(np.einsum("kij,kij->k", loadings, loadings), kind="stable")

@@ -149,6 +149,11 @@ def solve(loss: Loss, anchor: Array, distance: Distance, lam: float, start: Arra
     return descend(loss, first, lambda quadratic: Path(quadratic, anchor, distance).at(lam), cost)
 
 
+def refit(loss: Loss, theta: Array, directions: Array) -> Solution:
+    """Minimise the loss in some directions from `theta`."""
+    return solve(loss, theta, Distance(directions, directions[:, :0]), np.inf)
+
+
 def solve_path(loss: Loss, anchor: Array, distance: Distance, lams: Array) -> Array:
     """Return a row of coefficients for each of the increasing `lams`; NaN where there is no minimum."""
     if loss.exact:

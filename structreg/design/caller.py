@@ -1,7 +1,10 @@
 """The user's own frame, whose names formulas see and at which warnings point."""
 
+import copy
+import dis
 import inspect
 from collections.abc import Mapping
+from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 from patsy import EvalEnvironment
@@ -18,3 +21,20 @@ def caller_depth() -> int:
 def caller_names() -> Mapping[str, Any]:
     """Return the names visible to the nearest caller outside this package."""
     return EvalEnvironment.capture(caller_depth()).namespace
+
+
+def snapshot(value: Any) -> Any:
+    """Copy a caller's value, so that later changes do not reach a fit.
+
+    A function keeps the present bindings of the names that it reads, unless it assigns to them.
+    """
+    if not isinstance(value, FunctionType):
+        return value if callable(value) or isinstance(value, ModuleType) else copy.copy(value)
+    library = hasattr(value, "__patsy_stateful_transform__") or "site-packages" in value.__code__.co_filename
+    if library or any(step.opname in ("STORE_GLOBAL", "STORE_DEREF") for step in dis.get_instructions(value)):
+        return value
+    cells = tuple(cell if cell == CellType() else CellType(cell.cell_contents) for cell in value.__closure__ or ())
+    frozen = FunctionType(value.__code__, dict(value.__globals__), value.__name__, value.__defaults__, cells)
+    frozen.__kwdefaults__ = value.__kwdefaults__
+    frozen.__dict__.update(value.__dict__)
+    return frozen

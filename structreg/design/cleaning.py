@@ -45,10 +45,17 @@ def require_columns(names: Iterable[str], available: Collection[Any], argument: 
     """Raise unless every name is available, suggesting near misses."""
     for name in names:
         if name not in available:
-            known = [str(item) for item in available]
+            known = [str(item) for item in available if item is not None]
             close = difflib.get_close_matches(str(name), known, 1)
             hint = f"Did you mean {close[0]!r}?" if close else f"It has {', '.join(map(repr, known[:8]))}."
             raise ValueError(f"{argument} has no column {name!r}. {hint}")
+
+
+def add_levels(frame: pd.DataFrame, names: Iterable[str]) -> None:
+    """Copy the index levels that have these names into columns."""
+    for name in names:
+        if name in frame.index.names and name not in frame.columns:
+            frame[name] = frame.index.get_level_values(name)
 
 
 def read_table(frame: pd.DataFrame, names: Iterable[str], numbers: Collection[str] = ()) -> Table:
@@ -128,6 +135,7 @@ def _read_labels(labels: list[Any], codes: Any, name: str) -> pd.Categorical:
 def read_like(frame: pd.DataFrame, model: Table, names: Iterable[str], argument: str) -> Table:
     """Read new data so that each column is of the same kind as at fitting."""
     names = list(names)
+    add_levels(frame, names)
     require_columns(names, frame.columns, argument)
     table = read_table(frame, names, [name for name in names if model[name].dtype.kind in "fiub"])
     for name in names:

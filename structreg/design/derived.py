@@ -20,7 +20,9 @@ def derived_columns(table: Table, name: str, candidates: Iterable[str]) -> list[
     with np.errstate(all="ignore"):
         forms = [x[:, None] * z, z / x[:, None], x[:, None] / z]
         if distinct > 3:
-            forms.append(np.column_stack([x**2, x**3, np.sqrt(x), np.log(x), np.log1p(x), 1 / x, np.exp(x)]))
+            forms.append(
+                np.column_stack([x**2, x**3, np.sqrt(x), np.log(x), np.log1p(x), 1 / x, np.exp(x), np.arcsinh(x)])
+            )
     match = (_unit(np.hstack(forms)).T @ unit) ** 2
     for k in range(3):  # a product with z that is z itself shows only that x is nearly constant
         np.fill_diagonal(match[k * len(others) : (k + 1) * len(others)], 0.0)
@@ -28,8 +30,12 @@ def derived_columns(table: Table, name: str, candidates: Iterable[str]) -> list[
     explained = match.max(axis=0) * (varied | (distinct <= 2))
     if distinct > 3:
         span = thin_svd(_unit(np.vander((x - x.mean()) / x.std(), min(distinct - 2, 7))[:, :-1]))[0]
-        explained = np.maximum(explained, np.sum((span.T @ unit) ** 2, axis=0) * varied)
-    return [other for other, share in zip(others, explained, strict=True) if share > 1 - TOLERANCE]
+        smooth = np.sum((span.T @ unit) ** 2, axis=0) * varied
+        order = np.argsort(x)
+        follows = (np.diff(z[order], axis=0)[np.diff(x[order]) == 0] == 0).all(axis=0) & (15 <= distinct <= len(x) / 2)
+        explained = np.maximum(explained, np.where(follows & (smooth > 0.99), 1.0, smooth))  # a kink, or few digits
+    products_first = np.argsort(-match[: len(others)].max(axis=0), kind="stable")
+    return [others[k] for k in products_first if explained[k] > 1 - TOLERANCE]
 
 
 def refuse_derived(name: str, derived: list[str]) -> None:

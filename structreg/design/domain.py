@@ -147,6 +147,9 @@ class Domain:
             if not derived and (name in ranges or not unused):
                 swept.append(name)
                 stale += [column for column in unused if column not in self.sample.outcome.variables]
+        if (rows := self.target.rows) is not None:
+            for name in ranges:
+                refuse_derived(name, [column for column in self.derived(name) if column not in rows])
         return swept, stale
 
     def _cross(self, rows: Array, swept: list[str], stale: list[str]) -> Points:
@@ -157,7 +160,7 @@ class Domain:
             lags = [lag for lag in self.sample.lags.columns if name in self._movers(lag)[1:]]
             table = table.assign({name: values} | {lag: table[lag] + values - table[name] for lag in lags})
         if frame is not None and set(frame.columns) & set(self.variables) - set(swept):
-            table = table.append(self._fill(frame))
+            table = table.append(self._fill(frame, stale))
         if self.dynamic and swept:
             table = real.table.append(table)
         return self._place(table) if swept or frame is not None else real
@@ -166,7 +169,7 @@ class Domain:
         """Make synthetic rows into points. They have no history, and keep their dates only if dynamic."""
         return Points(table if self.dynamic else Table(table.columns, pd.RangeIndex(len(table))))
 
-    def _fill(self, frame: Table) -> Table:
+    def _fill(self, frame: Table, stale: list[str]) -> Table:
         """Take rows of a target frame, with real rows' values where it has none."""
         frame = frame.take(np.flatnonzero(~frame.missing(set(frame.columns) & set(self.variables))))
         if not len(frame):
@@ -174,7 +177,9 @@ class Domain:
         order = np.lexsort([frame[name] for name in sorted(self.target.ranges)] or [np.arange(len(frame))])
         picked = frame.take(order[np.arange(self.count) * len(frame) // self.count])
         rows = self._spread(self.count)[np.argsort(_lattice(self.count, 1)[0])]
-        return self.sample.table.take(rows).assign(picked.columns)
+        return self.sample.table.take(rows).assign(
+            {name: np.full(self.count, np.nan) for name in stale} | picked.columns
+        )
 
     def _sweep(self, name: str, levels: Array) -> Any:
         """Spread a variable evenly over its range, on the data's own steps if it moves in steps."""

@@ -2,17 +2,17 @@
 
 import ast
 import builtins
-import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from types import CodeType, ModuleType
+from types import CodeType
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from structreg.design.cleaning import align, require_columns
+from structreg.design.caller import snapshot
+from structreg.design.cleaning import add_levels, align, require_columns
 from structreg.design.syntax import BENCHMARK_TERM
 from structreg.design.table import Table
 from structreg.design.transforms import FUNCTIONS, Labels, Learnt, Powers
@@ -196,8 +196,7 @@ class Scope:
         if name == "np":
             return np
         if name in self.namespace and (name not in FUNCTIONS or not called):
-            value = self.namespace[name]
-            self.used[name] = value if callable(value) or isinstance(value, ModuleType) else copy.copy(value)
+            self.used[name] = snapshot(self.namespace[name])
             return self.used[name]
         if name in FUNCTIONS or hasattr(builtins, name):
             return FUNCTIONS.get(name) or getattr(builtins, name)
@@ -226,6 +225,7 @@ class _Binder(ast.NodeTransformer):
         frame, name = self.scope.frame, node.id
         if name in self.local:
             return node
+        add_levels(frame, [name])
         if name in frame.columns:
             return self.read(name)
         value = self.scope.lookup(name, called=False)

@@ -132,6 +132,6 @@ def finite(value: Any, expression: Expression, table: Table) -> Array:
         raise ValueError(
             f"{expression.code} is not finite in row {table.index[row]}, where "
             f"{table.describe_row(row, expression.variables)}. Correct or remove such rows; "
-            "a logarithm needs positive values."
+            "a logarithm needs positive values, and earlier periods need lag(x, k)."
         )
     return values

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from structreg.core.linalg import Array
-from structreg.design.cleaning import as_frame, read_like
+from structreg.design.cleaning import add_levels, as_frame, read_like
 from structreg.design.sample import Sample
 from structreg.design.table import Points, Table, take_or_missing
 from structreg.design.timeline import locate, split_clock
@@ -95,9 +95,11 @@ class Future:
         frame, group = as_frame(exog, argument), sample.group_column
         if not len(frame):
             return {}
+        add_levels(frame, self.regressors)
         table = read_like(frame, sample.table, [name for name in self.regressors if name in frame.columns], argument)
         undated = frame.index.equals(pd.RangeIndex(len(frame))) and not group
-        if undated and (history.calendar.kind != "count" or len(frame) <= history.calendar.labels(clock[:1])[0]):
+        reach = history.calendar.labels(clock[:1])[0] if history.calendar.kind == "count" else len(history.clock) - 1
+        if undated and len(frame) <= max(reach, self.steps * (history.calendar.kind != "count")):
             rows = np.where(np.arange(len(clock)) < len(frame), np.arange(len(clock)), -1)
         else:
             if group and group not in [*frame.columns, *frame.index.names]:

@@ -11,6 +11,7 @@ import pandas as pd
 from structreg.core.linalg import ALL, Array
 from structreg.design.cleaning import (
     COPIES_ON_WRITE,
+    add_levels,
     align,
     as_frame,
     plain_dtype,
@@ -23,7 +24,7 @@ from structreg.design.expression import Expression, Scope
 from structreg.design.factors import finite
 from structreg.design.syntax import BENCHMARK_TERM
 from structreg.design.table import Points, Table
-from structreg.design.timeline import UNIT_STRIDE, Calendar, Lags, read_clock
+from structreg.design.timeline import UNIT_STRIDE, Calendar, Lags, check_time_columns, read_clock
 
 
 def as_column(scope: Scope, values: Any, argument: str) -> str | None:
@@ -31,8 +32,7 @@ def as_column(scope: Scope, values: Any, argument: str) -> str | None:
     if values is None:
         return None
     if isinstance(values, str):
-        if values not in scope.frame.columns and values in scope.frame.index.names:
-            scope.frame[values] = scope.frame.index.get_level_values(values)
+        add_levels(scope.frame, [values])
         require_columns([values], scope.frame.columns, f"{argument}: the data")
         return values
     scope.frame[f"({argument})"] = align(values, scope.frame.index, argument)
@@ -223,8 +223,6 @@ class Sample:
         names = [name for name in variables if name != BENCHMARK_TERM and name not in self.lags.columns] + given
         if lagged and self.group_column:
             names.append(self.group_column)
-            if self.group_column in frame.index.names and self.group_column not in frame.columns:
-                frame[self.group_column] = frame.index.get_level_values(self.group_column)
         optional = set(self.source.columns) if self.keep_all else set().union(*map(self.lags.sources, [*lagged, ""]))
         names += [name for name in self.source.columns if name in optional and name in frame.columns]
         table = read_like(frame, self.table, dict.fromkeys(names), argument)
@@ -247,6 +245,9 @@ class Sample:
         calendar, clock = read_clock(table.index, units)
         order = np.argsort(clock) if (np.diff(clock) < 0).any() else ALL
         self.positions, clock = self.positions[order], clock[order]
+        check_time_columns(
+            self.frame if len(clock) == len(self.frame) and order is ALL else self.frame.iloc[self.positions], clock
+        )
         table = self.lags.add(self._with_outcome(table.take(order), learn=True), clock, learn=True)
         return History(table, clock, calendar, self.lags, None if labels is None else pd.Index(labels))
 

@@ -126,9 +126,38 @@ def read_clock(index: pd.Index, units: Array | None) -> tuple[Calendar, Array]:
         clock = clock + units.astype(np.int64) * UNIT_STRIDE
     ordered = np.sort(clock)
     if len(repeated := ordered[1:][np.diff(ordered) == 0]):
-        date = index[int(np.argmax(clock == repeated[0]))]
+        date = index.get_level_values(-1)[int(np.argmax(clock == repeated[0]))]
         raise ValueError(f"The date {date} is repeated. Remove duplicates, or pass groups= if the data are a panel.")
     return calendar, clock
+
+
+def check_time_columns(frame: pd.DataFrame, clock: Array) -> None:
+    """Refuse row numbers as time where a column of dates tells another story. `frame` is in the clock's order."""
+    if frame.index.nlevels > 1 or frame.index.name is not None or frame.index.dtype.kind not in "iu":
+        return
+    units, problems = split_clock(clock)[0], []
+    for name, column in frame.items():
+        dated = column.dtype.kind == "M" or isinstance(column.dtype, pd.PeriodDtype)
+        if not dated and str(name).lower() in ("date", "time", "period", "year", "yr"):
+            if column.dtype.kind not in "iuf":
+                column = pd.to_datetime(column.astype(str), errors="coerce", format="mixed")
+            elif (
+                pd.MultiIndex.from_arrays([units, column]).has_duplicates or (column % 1).any()
+            ):  # years beside quarters
+                column = column if (np.diff(column)[np.diff(units) == 0] < 0).any() else column.iloc[:0]
+        elif not dated:
+            continue
+        if len(column) and not column.hasnans and column.nunique() > 1:
+            index = pd.Index(column.round() if column.dtype.kind == "f" else column)
+            steps = np.diff(Calendar(index).ticks(index))
+            if np.array_equal(*(part[np.diff(units) == 0] for part in (steps, np.diff(clock)))):
+                return
+            problems.append(name)
+    if problems:
+        raise ValueError(
+            f"Lags follow the index, but the column {problems[0]!r} has another order, gaps or repeats. Use "
+            f"data.set_index({problems[0]!r}) or, if the rows are consecutive periods as they stand, data.rename_axis('t')."
+        )
 
 
 def split_clock(clock: Array) -> tuple[Array, Array]:

@@ -95,7 +95,8 @@ def _refuse_wrong_scale(problem: Problem, values: Array) -> None:
     sample = problem.domain.sample
     if sample.outcome.is_log and values.min() > 0:
         y, spread = sample.y, sample.y.std()
-        if values.min() > y.max() + 3 * spread and abs(np.log(values).mean() - y.mean()) < 3 * spread:
+        gap = np.median(values) - y.mean()
+        if gap > 3 * spread and abs(np.log(np.median(values)) - y.mean()) < min(0.3 * gap, 3 * spread):
             raise BenchmarkError(
                 f"The benchmark's predictions (about {np.median(values):.4g}) look like levels, but the formula "
                 f"explains {sample.outcome.code} (about {y.mean():.4g}). Return their np.log."

@@ -12,7 +12,7 @@ from structreg.core.solver import MAX_ITERATIONS, ConvergenceError, Distance, Pa
 from structreg.design.domain import refuse_collinear
 from structreg.estimation.anchor import Anchor
 from structreg.estimation.penalties import curve_distance
-from structreg.estimation.prior import Family, families, next_terms, rescaling
+from structreg.estimation.prior import MOST_FAMILIES, Family, families, next_terms, rescaling
 from structreg.estimation.records import Fit
 
 WIDENING = 10.0  # prior standard deviations per standard error of a black-box benchmark
@@ -25,7 +25,7 @@ class Prior:
     Attributes
     ----------
     controls : ndarray
-        Directions that no theory restricts: the intercept and, beside a curve, the linear terms.
+        Directions that no theory restricts: the intercept and, beside a curve or if very many, the linear terms.
     free : ndarray
         Those and the directions that a linear benchmark estimates.
     """
@@ -37,7 +37,12 @@ class Prior:
         if distance is None:
             curved = [part for part in problem.domain.parts if part.axes]
             linear = [part for part in problem.domain.parts if not part.axes]
-            held = linear if curved and identified and not problem.domain.dynamic else []
+            beside_curve = curved and not problem.domain.dynamic
+            held = (
+                linear
+                if identified and (beside_curve or len(linear) > MOST_FAMILIES and not problem.domain.dynamic)
+                else []
+            )
             columns = [j for part in held for j in part.columns]
             self.controls = np.eye(size)[:, columns + [problem.curve.intercept] * (problem.curve.intercept is not None)]
             self.families = families(anchor, curved, [] if held else linear)
@@ -50,10 +55,16 @@ class Prior:
         elif anchor.errors.size:
             errors = merge_roots(anchor.errors)
             self.fixed.append(Block(errors, WIDENING * np.eye(errors.shape[1])[None], np.zeros(1)))
-        moved = anchor.x @ anchor.shape
-        left = moved - anchor.x @ self.free @ (pinv(anchor.x @ self.free) @ moved)
-        if (distance is None or problem.term is not None) and left @ left > 1e-12 * (moved @ moved):
+        if distance is None or problem.term is not None:
             self.fixed.append(rescaling(anchor))
+        span = thin_svd(anchor.x @ self.free)[0]
+
+        def restricted(basis: Array) -> bool:
+            curves = anchor.x @ basis
+            return bool(np.linalg.norm(curves - span @ (span.T @ curves)) > 1e-6 * np.linalg.norm(curves))
+
+        self.families = [family for family in self.families if restricted(family.basis)]
+        self.fixed = [block for block in self.fixed if restricted(block.basis)]
 
     def posterior(self, quadratic: Quadratic, noise: Array, units: float, misfit: float) -> Posterior:
         departure = Departure(quadratic, self.anchor.theta, self.free, noise, units)
@@ -91,7 +102,7 @@ def average(
     reliable = roomy and not instrumented
     passes, df = MAX_ITERATIONS if not loss.exact else 1 if reliable else 2 if roomy else 8, 0.0
     extra = next_terms(first.problem, rows) if reliable else np.zeros(0)
-    damping, previous = 1.0, np.zeros(0)
+    damping, previous = 1.0, np.zeros(len(theta))
     for turn in range(passes):
         pilot = theta
         if reliable or turn == 0:
@@ -106,14 +117,13 @@ def average(
         mixed = mix(posteriors, weights)
         mean, df = mixed.theta, mixed.df
         move = quadratic.a @ (mean - theta)
-        if not loss.exact and move @ move <= 1e-4 * np.trace(noise) / len(noise):
+        if not loss.exact and damping**2 * (move @ move) <= 1e-4 * np.trace(noise) / len(noise):
             loss.check(theta, mean - theta)
             break
         if not loss.exact:
-            damping = (
-                damping / 2 if len(previous) == len(move) and move @ move > 0.8 * (previous @ previous) > 0 else damping
-            )
-            mean, previous = _safe_step(loss, theta, theta + damping * (mean - theta), 50 * np.trace(noise)), move
+            swung = (quadratic.a @ previous) @ move < 0
+            damping, previous = damping / 2 if swung else min(1.5 * damping, 1.0), mean - theta
+            mean = _safe_step(loss, theta, theta + damping * previous, 50 * np.trace(noise))
         theta, quadratic = mean, loss.local(mean)
     else:
         if not loss.exact:

@@ -7,6 +7,7 @@ import numpy as np
 from structreg.core.covariance import Covariance
 from structreg.core.linalg import Array, complement, pinv, root, thin_svd
 from structreg.core.losses import Index
+from structreg.core.solver import refit
 from structreg.estimation.records import FirstStage, Problem
 from structreg.theory.base import Theory
 from structreg.theory.formula import FormulaTheory
@@ -36,8 +37,11 @@ def score_test(
     projected out (Neyman's C(alpha) test), so any consistent estimator will do.
     """
 
-    points, loss = problem.points, problem.loss
-    quadratic = replace(loss, index=_Through(loss.index, theta, first.predict(points))).local(theta)  # type: ignore[arg-type]
+    points, loss, effects = problem.points, problem.loss, problem.group_effects()
+    loss = replace(loss, index=_Through(loss.index, theta, first.predict(points)))  # type: ignore[arg-type]
+    if effects.size:  # clusters say nothing of their own dummies, so these are not tested
+        theta = refit(loss, theta, effects).theta
+    quadratic = loss.local(theta)
     seen = thin_svd(quadratic.a)[0]
     noise = seen.T @ quadratic.noise(theta, replace(covariance, corrected=False), 0) @ seen
     if isinstance(theory, FormulaTheory) and theory.linear:
@@ -45,7 +49,13 @@ def score_test(
     else:
         u, sizes, _ = thin_svd(seen.T @ quadratic.project(first.errors(points)))
         moved = u[:, sizes > NEGLIGIBLE * np.sqrt(np.trace(noise) / len(noise))]
+    moved = thin_svd(np.hstack([moved, thin_svd(seen.T @ quadratic.a @ effects, 1e-8)[0]]), 1e-6)[0]
     tested = complement(moved)
+    if 2 * tested.shape[1] > (units := covariance.units(loss.nobs)):
+        raise ValueError(
+            f"{units:.0f} independent rows, clusters or spans of time are too few to test {tested.shape[1]} restrictions. "
+            "Add the controls to the benchmark, or use fewer terms."
+        )
     whiten = pinv(root(tested.T @ noise @ tested), 1e-6)
     moments = whiten @ tested.T @ seen.T @ (quadratic.b - quadratic.a @ theta)
     return float(moments @ moments), len(thin_svd(whiten)[1])

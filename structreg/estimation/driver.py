@@ -9,7 +9,7 @@ from structreg.core.linalg import ALL, Array, Rows, merge_roots, root, thin_svd
 from structreg.core.losses import Loss, SeparationError
 from structreg.core.parallel import run_each
 from structreg.core.posterior import normalise
-from structreg.core.solver import Distance, solve, solve_path
+from structreg.core.solver import Distance, refit, solve, solve_path
 from structreg.design.domain import refuse_collinear
 from structreg.estimation.anchor import Anchor
 from structreg.estimation.averaging import average
@@ -77,11 +77,16 @@ def _distance(anchor: Anchor, loss: Loss, settings: Settings) -> Distance:
 def _penalise(anchor: Anchor, pairs: Pairs, settings: Settings, rng: np.random.Generator) -> Fit:
     """The paper's second stage: one strength for each split, and the mean of the splits' solutions."""
     problem, covariance = anchor.problem, settings.covariance
-    solutions, chosen, doubts, shares = [], [], [], []
-    lams = scores = np.zeros(0)
+    solutions, chosen, doubts, spent = [], [], [], []
+    lams = scores = effects = np.zeros(0)
+    holds_out = settings.lam == "cv" or len(pairs[0][1]) < problem.loss.nobs and settings.lam != np.inf
+    if holds_out and problem.layout.ticks is None:
+        effects = problem.group_effects()
     for (_, rows), centre in zip(pairs, anchor.by_split, strict=True):
         loss = problem.loss.take(ALL if len(rows) == problem.loss.nobs else rows)
         distance, lam = _distance(anchor, loss, settings), settings.lam
+        if effects.size:
+            distance = replace(distance, free=thin_svd(np.hstack([distance.free, effects]), 1e-9)[0])
         if settings.radius is not None:
             lam = match_radius(loss, centre, distance, settings.radius)
         elif lam == "cv":
@@ -98,18 +103,27 @@ def _penalise(anchor: Anchor, pairs: Pairs, settings: Settings, rng: np.random.G
             others = np.nan_to_num(solve_path(loss, centre, distance, lams[near]) - solution.theta)
             doubts.append(others.T * np.sqrt(weights[near] / len(pairs)))
         free = distance.free.shape[1]
-        shares.append(1 - (solution.df - free) / max(len(centre) - free, 1) if len(centre) > free else 0.0)
+        spent.append(solution.df - len(thin_svd(solution.quadratic.a @ distance.free, 1e-10)[1]))
         solutions.append(solution)
         chosen.append(float(lam))
     theta = np.mean([solution.theta for solution in solutions], axis=0)
-    df = float(np.mean([solution.df for solution in solutions]))
+    df = free + float(np.mean(spent))
+    if effects.size:
+        refitted = refit(problem.loss, theta, effects)
+        theta = refitted.theta
     if problem.origin is not None or settings.draws:
         spread = np.zeros((len(theta), 0))
     elif settings.lam == 0:
         df, spread = len(theta), solution.gain @ root(solution.quadratic.noise(theta, covariance, len(theta)))
     else:
         spread = merge_roots(sampling_root(anchor, pairs, solutions, theta, df, covariance), *doubts)
-    share = 0.0 if settings.lam == 0 else float(np.clip(np.mean(shares), 0, 1))
+        if effects.size:
+            spread = spread - refitted.gain @ (refitted.quadratic.a @ spread)
+    share = (
+        0.0
+        if settings.lam == 0 or len(theta) == free
+        else float(np.clip(1 - np.mean(spent) / (len(theta) - free), 0, 1))
+    )
     return Fit(theta, spread, anchor.theta, float(np.median(chosen)), df, share, lams, scores)
 
 

@@ -3,13 +3,16 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from structreg.core.linalg import ALL, Array
 from structreg.core.parallel import run_each
+from structreg.design.factors import Categorical
 from structreg.estimation.records import FirstStage, Problem
 from structreg.estimation.settings import Settings
 from structreg.splitting import Pairs, leave_out
-from structreg.theory.base import Fitted, Theory
+from structreg.theory.base import BenchmarkError, Fitted, Theory
+from structreg.theory.blackbox import ObjectFit
 
 FEWEST_FOLDS, MOST_FOLDS = 10, 40
 
@@ -43,9 +46,12 @@ def fit_first_stage(
     problem: Problem, theory: Theory, pairs: Pairs, settings: Settings, rng: np.random.Generator
 ) -> FirstStage:
     """Fit a benchmark for each split and, if its error is needed, without each fold of those rows."""
-    nobs = problem.loss.nobs
+    nobs, labels = problem.loss.nobs, _label_codes(problem, theory) if theory.refit and theory.opaque else []
 
     def fit(rows: Array) -> Fitted:
+        for codes in labels:  # users' code cannot predict a level that it never saw
+            unseen = np.setdiff1d(codes, codes[rows])
+            rows = np.union1d(rows, np.array([np.argmax(codes == code) for code in unseen], dtype=int))
         chosen = ALL if len(rows) == nobs else rows
         return theory.fit(problem.in_sample(chosen), settings.covariance.take(chosen))
 
@@ -78,9 +84,29 @@ def out_of_fold(problem: Problem, first: FirstStage, pairs: Pairs) -> Array:
     for fit, (_, second) in zip(first.fits, pairs, strict=True):
         total[second] += fit.predict(points.take(second))
         count[second] += 1
+    if points.context is None and isinstance(fit, ObjectFit) and hasattr(fit.public, "predict"):
+        few = second[:: max(len(second) // 3, 1)][:2]
+        if not np.allclose(
+            fit.predict(points.take(few)),
+            fit.predict(points.take(second))[np.searchsorted(second, few)],
+            1e-5,
+            1e-5 * total.std(),
+        ):
+            raise BenchmarkError(
+                "The benchmark's prediction for a row depends on the other rows. Compute means and the like in fit, not in predict."
+            )
     if len(rest := np.flatnonzero(count == 0)):
         total[rest], count[rest] = first.predict(points.take(rest)), 1
     return total / count
+
+
+def _label_codes(problem: Problem, theory: Theory) -> list[Array]:
+    """Number the levels of each categorical variable of the formula or the benchmark."""
+    table, factors = problem.points.table, getattr(problem.curve, "factors", {}).values()
+    names = {name for factor in factors if isinstance(factor, Categorical) for name in factor.expression.variables}
+    names |= {name for name in theory.columns if not table.is_numeric(name)}
+    codes = [pd.factorize(table[name])[0] for name in sorted(names)]
+    return [column for column in codes if 2 * column.max() < len(column)]
 
 
 def _read_pairs(problem: Problem, split: Any) -> Pairs:

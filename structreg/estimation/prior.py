@@ -1,5 +1,6 @@
 """The default prior on the departure from the anchor: smooth curves of unknown shape and size."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,7 @@ from structreg.estimation.records import Problem
 
 THEORY_IS_RIGHT = 0.25  # prior probability of no departure, for each family
 SIZES = 14
+MOST_FAMILIES = 30
 LENGTH_SCALES = {0.1: 0.5, 0.4: 1.0, 2.0: 1.0}  # as shares of the range, with their prior weights
 BENT_THEORY = 3.0  # weight of a departure that is a smooth function of the benchmark's own value
 ANY_CURVE = 0.2  # weight of one that favours no shape
@@ -40,8 +42,16 @@ class Family:
 
 
 def families(anchor: Anchor, curved: list[Part], linear: list[Part]) -> list[Family]:
-    """Return one family for each curved part, and one for all the linear parts."""
-    found = [_curved(anchor, part) for part in curved] + ([_linear(anchor, linear)] if linear else [])
+    """Return one family for each curved part, and one for each linear variable with its lags.
+
+    With one size for all, many idle variables would drag a real effect to zero. They share one
+    only when they are too many to weigh separately.
+    """
+    lags, by_source = anchor.problem.domain.sample.lags, defaultdict(list)
+    for part in linear:
+        by_source[frozenset(source for name in part.modifiers for source in lags.sources(name))].append(part)
+    groups = list(by_source.values()) if len(by_source) <= MOST_FAMILIES else [linear]
+    found = [_curved(anchor, part) for part in curved] + [_linear(anchor, group) for group in groups]
     return [family for family in found if family.basis.size]
 
 
@@ -107,7 +117,7 @@ def _linear(anchor: Anchor, parts: list[Part]) -> Family:
     ]
     basis, stacked = map(np.hstack, zip(*groups, strict=True))
     shapes = [np.eye(stacked.shape[1])]
-    if 1 < stacked.shape[1] <= 100:
+    if len(parts) > 1 and 1 < stacked.shape[1] <= 100:
         _, s, v = thin_svd(stacked / np.sqrt(len(stacked)), 1e-6)
         shapes.append((v / s) @ v.T)
     return Family(basis, np.array(shapes) / np.sqrt(max(stacked.shape[1], 1)), np.array([1.0, 0.25][: len(shapes)]))

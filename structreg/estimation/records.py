@@ -5,11 +5,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from structreg.core.linalg import Array, Rows
 from structreg.core.losses import LinearIndex, Loss
 from structreg.design.basis import Basis
 from structreg.design.domain import Curve, Domain
+from structreg.design.factors import Categorical
 from structreg.design.syntax import BENCHMARK_TERM
 from structreg.design.table import Points
 from structreg.splitting import Layout
@@ -55,6 +57,27 @@ class Problem:
         """The rows of the loss."""
         points = self.domain.sample.points
         return points if self.origin is None else points.take(self.origin)
+
+    def group_effects(self) -> Array:
+        """Return the directions of the intercept and of dummies that belong to single groups, if there are such.
+
+        A fold that holds out a group cannot estimate its dummy, so these are refitted wherever they are needed.
+        """
+        groups, basis, columns = self.layout.groups, self.curve, []
+        if groups is not None and isinstance(basis, Basis):
+            table = self.points.table
+            for piece in basis.pieces:
+                if piece.factors and all(isinstance(factor, Categorical) for factor in piece.factors):
+                    cells = (
+                        pd.DataFrame({name: table[name] for name in piece.variables})
+                        .groupby(list(piece.variables), observed=True)
+                        .ngroup()
+                    )
+                    if (pd.Series(groups).groupby(cells.to_numpy()).nunique() == 1).mean() > 0.5:
+                        columns += range(piece.columns.start, piece.columns.stop)
+        return np.eye(len(basis.names))[
+            :, columns + [basis.intercept] * (bool(columns) and basis.intercept is not None)
+        ]
 
     def in_sample(self, rows: Rows) -> Rows:
         """Translate rows of the loss to rows of the sample."""

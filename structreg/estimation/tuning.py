@@ -1,6 +1,7 @@
 """The one tuning loop: choose ``lam`` by cross-validation, or from a radius."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy.optimize import brentq
 
 from structreg.core.linalg import Array, Rows
 from structreg.core.losses import LinearIndex, Loss, Squares
-from structreg.core.solver import Distance, Path, solve, solve_path
+from structreg.core.solver import Distance, Path, refit, solve, solve_path
 from structreg.design.timeline import locate, split_clock
 from structreg.estimation.records import Problem
 from structreg.splitting import KFOLD, Pairs, Rolling, forward_folds, leave_out, nearness
@@ -22,11 +23,14 @@ def cross_validate(
     cv = default_cv(problem) if cv is None else cv
     lams = Path(loss.local(anchor), anchor, distance).grid()
     total, count = np.zeros(len(lams)), 0
+    effects = problem.group_effects() if problem.layout.ticks is None else np.zeros(0)
     pairs = _folds(problem, rows, loss, cv, rng)
     small, small_pairs = (loss, pairs) if _iterates(problem, cv) else _compress(loss, pairs)
     for (train, test), (small_train, small_test) in zip(pairs, small_pairs, strict=True):
         held_out, scale = small.take(small_test), len(train) / len(small_train)
         score: Callable[[Array], float] = held_out.value
+        if effects.size:
+            score = partial(_refitted_value, held_out, effects)
         if _iterates(problem, cv):
             score = _forecast_score(problem, held_out, problem.in_sample(rows[test]), cv.horizon)
         total += [
@@ -101,6 +105,10 @@ def _compress(loss: Loss, pairs: Pairs) -> tuple[Loss, Pairs]:
     stacked, roles = np.vstack(factors), np.repeat(kinds, list(map(len, factors)))
     sets = [np.flatnonzero(roles >> k & 1) for k in range(2 * len(pairs))]
     return Squares(LinearIndex(stacked[:, :-1]), stacked[:, -1], None), list(zip(sets[::2], sets[1::2], strict=True))
+
+
+def _refitted_value(loss: Loss, effects: Array, theta: Array) -> float:
+    return loss.value(refit(loss, theta, effects).theta)
 
 
 def _nearness(problem: Problem, rows: Rows) -> Array | None:

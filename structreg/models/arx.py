@@ -9,6 +9,7 @@ import pandas as pd
 
 from structreg.core.linalg import Array
 from structreg.core.solver import unpenalised
+from structreg.design.caller import caller_names
 from structreg.design.cleaning import as_frame
 from structreg.design.expression import Expression, Scope
 from structreg.design.future import Future
@@ -17,7 +18,6 @@ from structreg.design.table import Points
 from structreg.design.timeline import split_clock
 from structreg.models.arrays import from_arrays
 from structreg.models.backtest import Backtest, run_backtest
-from structreg.design.caller import caller_names
 from structreg.models.glm import FamilyModel
 from structreg.models.paths import project_paths
 from structreg.results.arx import SREARXResults, SREFamilyARXResults

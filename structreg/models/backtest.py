@@ -11,6 +11,7 @@ from structreg.core.solver import unpenalised
 from structreg.design.future import Future
 from structreg.design.timeline import Calendar, locate, split_clock
 from structreg.results.backtest import Backtest
+from structreg.theory.peers import PeerResult, rows_seen
 
 
 def run_backtest(
@@ -40,6 +41,13 @@ def run_backtest(
         raise ValueError(
             f"start={start!r} must leave periods both to fit and to forecast. The sample runs from {ends[0]} to {ends[1]}."
         )
+    for theory in model.problem.theories.values():
+        if isinstance(fixed := getattr(theory, "model", None), PeerResult):
+            seen = rows_seen(fixed.result)
+            if seen.isin(sample.source.index[calendar.ticks(sample.source.index) > origins[0]]).any():
+                raise ValueError(
+                    "The benchmark is a fixed result that has seen the periods to forecast. Pass its model or formula."
+                )
     frame = specification.pop("frame")
     if isinstance(specification["target"], pd.DataFrame):
         specification["target"] = None

@@ -9,13 +9,13 @@ from statsmodels.genmod import families
 
 from structreg.core.linalg import Array
 from structreg.core.losses import Deviance, Index, Loss, Squares
+from structreg.design.caller import caller_names
 from structreg.design.cleaning import as_frame
 from structreg.design.expression import Expression
 from structreg.design.syntax import parse
 from structreg.estimation.records import Problem
 from structreg.estimation.settings import Settings
 from structreg.models.arrays import from_arrays
-from structreg.design.caller import caller_names
 from structreg.models.base import Model
 from structreg.results.glm import SREGLMResults
 from structreg.results.regression import wrap

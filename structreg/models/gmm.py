@@ -12,13 +12,13 @@ import pandas as pd
 from structreg.core.linalg import Array
 from structreg.core.losses import Index, Loss, Squares
 from structreg.design.basis import Basis
+from structreg.design.caller import caller_names
 from structreg.design.expression import Expression
 from structreg.design.syntax import BENCHMARK_TERM
 from structreg.estimation.instruments import efficient
 from structreg.estimation.records import Problem
 from structreg.estimation.settings import Settings
 from structreg.models.arrays import from_arrays
-from structreg.design.caller import caller_names
 from structreg.models.base import Model
 from structreg.models.inference import weight_root
 from structreg.results.gmm import SREGMMResults

@@ -110,8 +110,9 @@ class SREARXResults(SREResults):
         one period. "long run" gives the lasting response to a lasting change, and is NaN if the
         model is not stable. A lag column, such as ``"lag(x, 1)"``, gives its own derivative.
         """
-        if var in self.model.sample.lags.columns:
-            return super().effect(var, at, by, alpha)
+        for name in self.model.sample.lags.columns:
+            if name.replace(" ", "") == var.replace(" ", ""):
+                return super().effect(name, at, by, alpha)
         if (
             by is not None
             or at is not None

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from patsy import DesignInfo
 
+from structreg.core.covariance import Covariance
 from structreg.core.linalg import ALL, Array, pinv, row_norms, thin_svd
 from structreg.core.solver import solve, unpenalised
 from structreg.design.cleaning import as_frame, read_like
@@ -122,7 +123,8 @@ class CommonResults(Plots):
         """Test whether the flexible terms explain the benchmark's residuals.
 
         It is a score test with this fit's covariance type, and allows for the benchmark's
-        estimated parameters. `name` picks one of several rivals; by default the weightiest.
+        estimated parameters. A time series' default HAC is not used: a right dynamic benchmark
+        leaves no serial correlation, and allowing for it costs most of the power. `name` picks one of several rivals; by default the weightiest.
         """
         name = self.benchmark_weights.idxmax() if name is None else name
         if name not in self._fit.stages:
@@ -138,7 +140,10 @@ class CommonResults(Plots):
             first = fit_first_stage(
                 self._problem, theory, [(every, every)], settings, np.random.default_rng(settings.seed)
             )
-        statistic, df = score_test(self._filled, theory, first, self._fit.theta, settings.covariance)
+        covariance = settings.covariance
+        if covariance.kind == "HAC" and self._options["cov_type"] is None:
+            covariance = Covariance("HC0")
+        statistic, df = score_test(self._filled, theory, first, self._fit.theta, covariance)
         return Test(
             "Score test of the benchmark against the flexible model", f"the benchmark ({name}) is right", statistic, df
         )

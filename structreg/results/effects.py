@@ -1,5 +1,6 @@
 """Derivatives, elasticities, contrasts and surplus, through every term that uses a variable."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -69,6 +70,7 @@ class Effects(Predictions):
         case the mean of the exponentiated residuals restores the level.
         """
         self._check_variable(var)
+        self._refuse_stored_logs(var)
         self._read_values({var: [a, b]}, "surplus")
         nodes, weights = np.polynomial.legendre.leggauss(24)
         prices, weights = (a + b) / 2 + nodes * (b - a) / 2, -weights * (b - a) / 2
@@ -110,6 +112,19 @@ class Effects(Predictions):
             )
         return outcome.is_log
 
+    def _refuse_stored_logs(self, var: str) -> None:
+        """Catch a column that already is a logarithm, by its name or by its level being in the data."""
+        sample = self.model.sample
+        numbers = sample.frame.iloc[sample.positions[:50]].select_dtypes("number").astype(float)
+        for name in filter(None, (var, sample.outcome.column)):
+            with np.errstate(all="ignore"):
+                same = np.abs(np.log(numbers.to_numpy()) - sample.table[name][:50, None]).max(axis=0) < 1e-4
+            if same.any() or re.match(r"(log|ln)[_A-Z(]", name):
+                level = numbers.columns[same.argmax()] if same.any() else "level"
+                raise ValueError(
+                    f"{name!r} is already a logarithm. Write np.log({level}) in the formula, or read effect() as the elasticity."
+                )
+
     def _slope(self, var: str) -> Measure:
         self._check_variable(var)
         table, curve = self.model.sample.table, self.model.curve
@@ -117,7 +132,9 @@ class Effects(Predictions):
         if not table.is_numeric(var) or any(
             isinstance(f, Categorical) and var in f.expression.variables for f in factors
         ):
-            raise ValueError(f"{var!r} enters as a category, so it has no derivative. Use contrast({var!r}, a, b).")
+            raise ValueError(
+                f"{var!r} enters as a category, so it has no derivative and no curve. Use contrast({var!r}, a, b)."
+            )
         size = self._problem.domain.excerpt[var].std() or np.abs(table[var]).max() or 1.0
         share = max(
             self.model.step, 1e-2 * (self._fit.column is not None and self.model.sample.keep_all)
@@ -139,6 +156,7 @@ class Effects(Predictions):
 
     def _elasticity(self, var: str) -> Measure:
         slope, logged = self._slope(var), self._logged
+        self._refuse_stored_logs(var)
 
         def measure(points: Points) -> tuple[Array, Array]:
             x, (value, gradient) = points.table[var], slope(points)
@@ -163,9 +181,15 @@ class Effects(Predictions):
                 f"{var!r} also enters through {lagged[0]}. Ask for that column, or use sre_arx for multipliers."
             )
         require_columns([var], [name for name in used if name != BENCHMARK_TERM], "var: the formula")
-        refuse_derived(
-            var, self._problem.domain.derived(var, None if self._fit.column is not None else model.curve.variables)
-        )
+        domain = self._problem.domain
+        refuse_derived(var, domain.derived(var, None if self._fit.column is not None else model.curve.variables))
+        if self._fit.column is not None and sample.keep_all:  # see whether a black box reads any such column
+            points = sample.points.take(domain.order[:: max(len(sample) // 50, 1)])
+            for name in domain.derived(var, [c for c in sample.source.columns if c not in sample.outcome.variables]):
+                changed = self._benchmark_index(
+                    points.assign({name: points.table[name][::-1]})
+                ) != self._benchmark_index(points)
+                refuse_derived(var, [name] * bool(changed.any()))
 
     def _read_values(self, values: Any, argument: str) -> dict[str, Any]:
         frame, table = as_frame(values, argument), self.model.sample.table

@@ -2,6 +2,7 @@
 
 import copy
 import re
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,8 +11,8 @@ import pandas as pd
 
 from structreg.core.linalg import scaled_root
 
-
-_NOT_OPTIONS = ("missing", "hasconst", "formula", "design_info", "model_spec", "missing_idx")
+_LEARNT = r"\b(center|scale|standardize|bs|cr|poly)\("
+_NOT_OPTIONS = ("missing", "hasconst", "formula", "design_info", "model_spec", "missing_idx", "time")
 
 
 def is_peer(benchmark: Any) -> bool:
@@ -27,26 +28,40 @@ def peer_formula(benchmark: Any) -> str:
         raise TypeError(
             "benchmark must be built from a formula, as by smf.ols or IV2SLS.from_formula, or be formula text."
         )
-    if type(model).__module__.startswith("linearmodels"):
-        if not type(model).__module__.startswith("linearmodels.iv") or re.search(
-            r"\b(center|scale|standardize|bs|cr|poly)\(", formula
-        ):
-            raise TypeError("This linearmodels benchmark cannot predict at new rows. Pass its formula as text.")
-        return formula if "Intercept" in model.exog.cols else formula + " - 1"
-    return formula
+    if not hasattr(model, "dependent"):
+        return formula
+    pooled = type(model).__name__ == "PooledOLS" and is_plain(model)
+    if not (pooled or type(model).__module__.startswith("linearmodels.iv")) or re.search(_LEARNT, formula):
+        raise TypeError(
+            "This linearmodels benchmark cannot predict at new rows. Pass its formula as text, "
+            "with C(unit) for EntityEffects and C(period) for TimeEffects."
+        )
+    return formula if "Intercept" in (model.exog.vars if pooled else model.exog.cols) else formula + " - 1"
 
 
 def is_plain(model: Any) -> bool:
     """Whether a model is no more than its formula: unweighted OLS or 2SLS."""
     name = type(model).__name__
-    return name == "OLS" or name == "IV2SLS" and np.ptp(model.weights.ndarray) == 0
+    return (
+        name == "OLS"
+        or name in ("IV2SLS", "PooledOLS")
+        and np.ptp(model.weights.values2d if name == "PooledOLS" else model.weights.ndarray) == 0
+    )
 
 
-def fitted_on(result: Any, y: np.ndarray) -> bool:
-    """Whether a result was estimated on these outcomes, or mostly so."""
+def reproduces(result: Any, data: pd.DataFrame) -> bool:
+    """Whether refitting a result's model gives its estimates: not so for other data, or for options of ``fit``."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return bool(np.allclose(PeerModel(result.model).fit(data).params, result.params, 1e-5, 1e-12))
+    except Exception:  # it cannot be refitted on these data
+        return False
+
+
+def rows_seen(result: Any) -> pd.Index:
+    """Return the labels of the rows on which a result was estimated."""
     model = result.model
-    seen = np.ravel(model.dependent.ndarray if hasattr(model, "dependent") else model.endog)
-    return len(seen) == len(y) and np.allclose(np.sort(seen), np.sort(y), 1e-9, 0)
+    return model.dependent.pandas.index if hasattr(model, "dependent") else model.data.row_labels
 
 
 @dataclass
@@ -57,23 +72,31 @@ class PeerModel:
 
     def fit(self, data: pd.DataFrame) -> "PeerResult":
         model = self.model
-        if type(model).__module__.startswith("linearmodels"):
+        if hasattr(model, "dependent"):
+            if type(model).__name__ == "PooledOLS":
+                return PeerResult(type(model).from_formula(model.formula, data).fit(), False)
             weights = model.weights.pandas.iloc[:, 0]
-            weights = weights.reindex(data.index) if np.ptp(weights.to_numpy()) else None
-            return PeerResult(type(model).from_formula(model.formula, data, weights=weights).fit(), False)
+            options = {"weights": weights.reindex(data.index) if np.ptp(weights.to_numpy()) else None}
+            if type(model).__name__ == "IVLIML":
+                options |= {"fuller": model._fuller, "kappa": model._kappa}
+            return PeerResult(type(model).from_formula(model.formula, data, **options).fit(), False)
         options = {key: value for key, value in model._get_init_kwds().items() if key not in _NOT_OPTIONS}
+        options |= {key: getattr(model, key) for key in ("M", "groups", "cov_struct") if hasattr(model, key)}
+        if type(model).__name__ == "MixedLM":
+            if model.k_re != 1 or model.k_vc or np.ptp(model.exog_re):
+                raise TypeError("only a mixed model with random intercepts can be refitted. Pass its fitted result.")
+            options = {"groups": model.groups}
         for key, value in options.items():
             if np.shape(value) == (len(model.endog),):
                 if key in ("offset", "exposure"):
                     raise TypeError(
                         f"a benchmark's {key}= cannot follow it to new rows. Write offset(...) in formula text."
                     )
+                column = pd.Series(np.asarray(value), model.data.row_labels)
                 options[key] = (
-                    value[:1].repeat(len(data))
-                    if np.ptp(value) == 0
-                    else pd.Series(value, model.data.row_labels).loc[data.index].to_numpy()
+                    np.full(len(data), column.iloc[0]) if column.nunique() == 1 else column.loc[data.index].to_numpy()
                 )
-        refit = type(model).from_formula(model.formula, data, **options)
+        refit = type(model).from_formula(model.formula, data=data, **copy.deepcopy(options))
         return PeerResult(refit.fit(disp=0) if "discrete" in type(model).__module__ else refit.fit(), False)
 
 
@@ -103,7 +126,7 @@ class PeerResult:
 
     def variants(self, size: float = 1.0) -> list[tuple["PeerResult", "PeerResult"]]:
         """Return copies whose parameters are `size` standard errors up and down, in each independent direction."""
-        if not self.external:
+        if not self.external or not (hasattr(self.result, "cov") or hasattr(self.result, "cov_params")):
             return []
         covariance = np.asarray(
             self.result.cov if hasattr(self.result.model, "dependent") else self.result.cov_params()

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from structreg.core.linalg import Array
+from structreg.design.caller import snapshot
 from structreg.design.expression import Scope
-from structreg.design.sample import Sample, read_outcome
 from structreg.theory.base import Scale, Theory
 from structreg.theory.blackbox import Calibrated, ObjectTheory
 from structreg.theory.formula import FormulaTheory
-from structreg.theory.peers import PeerModel, PeerResult, fitted_on, is_peer, is_plain, peer_formula
+from structreg.theory.peers import PeerModel, PeerResult, is_peer, is_plain, peer_formula, reproduces
 
 
 def read_theories(benchmark: Any, scope: Scope, scale: Scale, shown: list[str]) -> dict[str, Theory]:
@@ -39,7 +39,9 @@ def _read(benchmark: Any, scope: Scope, scale: Scale, shown: list[str]) -> Theor
         scope.numbers.update(theory.needed)
         return theory
     if callable(benchmark):
-        return ObjectTheory(Calibrated(benchmark), getattr(benchmark, "__name__", "function").strip("<>"), scale, shown)
+        return ObjectTheory(
+            Calibrated(snapshot(benchmark)), getattr(benchmark, "__name__", "function").strip("<>"), scale, shown
+        )
     raise TypeError(
         "benchmark must be a formula such as 'y ~ np.log(x)', a function of the data, an object with "
         f"fit(data), or a statsmodels or linearmodels formula model, not {type(benchmark).__name__}."
@@ -47,20 +49,17 @@ def _read(benchmark: Any, scope: Scope, scale: Scale, shown: list[str]) -> Theor
 
 
 def _read_peer(benchmark: Any, scope: Scope, scale: Scale, shown: list[str]) -> Theory:
-    """A model is refitted. So is a result from these same rows; any other result stays as it is."""
+    """A model is refitted. So is a result that a plain refit on these rows reproduces; any other stays as it is."""
     formula = FormulaTheory(peer_formula(benchmark), scope, scale)
     model = benchmark if hasattr(benchmark, "fit") else benchmark.model
-    external = False
-    if model is not benchmark:
-        sample = Sample(scope, formula.outcome, formula.needed, None, None)
-        external = not fitted_on(benchmark, read_outcome(formula.outcome, sample.table))
-    if not external and is_plain(model) and scale.family is None:
+    fixed = model is not benchmark and not reproduces(benchmark, scope.frame)
+    if not fixed and is_plain(model) and scale.family is None:
         return formula
     theory = ObjectTheory(
-        PeerResult(benchmark, True) if external else PeerModel(model), formula.name, formula.scale, shown
+        PeerResult(benchmark, True) if fixed else PeerModel(model), formula.name, formula.scale, shown
     )
-    theory.source, theory.columns = benchmark if external else model, formula.columns
-    theory.needed = formula.columns if external else formula.needed
+    theory.source, theory.columns = benchmark if fixed else model, formula.columns
+    theory.needed = formula.columns if fixed else formula.needed
     return theory
 
 

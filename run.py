@@ -7,7 +7,10 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
-OLDEST = "numpy==1.26.* pandas==2.2.* scipy==1.13.* statsmodels==0.14.4 linearmodels==6.1 patsy==1.0.0 matplotlib==3.8.* joblib==1.4.*"
+OLDEST = (
+    "numpy==1.26.* pandas==2.2.* scipy==1.13.* statsmodels==0.14.4 linearmodels==6.1 patsy==1.0.0 matplotlib==3.8.* "
+    "joblib==1.4.*"
+)
 PYTEST = "python -m pytest -q -n 2"
 
 TASKS = {  # extras to install, and commands

@@ -72,9 +72,15 @@ def run(options):
     }
     scenarios = [
         likelihood(
-            "Logit",
+            "Logit, nearly linear",
             sm.families.Binomial(),
             lambda d: expit(2.5 * np.sqrt(d.x) - 3.6),
+            lambda rng, mean: rng.binomial(1, mean),
+        ),
+        likelihood(
+            "Logit, hump",
+            sm.families.Binomial(),
+            lambda d: expit(1.4 * d.x - 0.22 * d.x**2 - 1.5),
             lambda rng, mean: rng.binomial(1, mean),
         ),
         likelihood("Poisson", sm.families.Poisson(), lambda d: 2 * d.x**0.6, lambda rng, mean: rng.poisson(mean)),

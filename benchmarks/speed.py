@@ -225,12 +225,8 @@ def general(data, formula, line):
 def scale():
     w, rows = " + ".join(f"w{j}" for j in range(14)), {}
     for size in (100_000, 1_000_000, 10_000_000):
-        call = partial(
-            summarised,
-            lambda data=make_data(size): srf.sre_ols(
-                f"y ~ poly(x, 5) + {w}", data, f"y ~ np.log(x) + {w}", TARGET
-            ).fit(),
-        )  # noqa: B008
+        model = partial(srf.sre_ols, f"y ~ poly(x, 5) + {w}", make_data(size), f"y ~ np.log(x) + {w}", TARGET)
+        call = partial(summarised, lambda model=model: model().fit())
         rows[f"{size:,}"] = {
             "seconds per million rows": seconds(call)[0] * 1e6 / size,
             "MB per million rows": megabytes(call) * 1e6 / size,

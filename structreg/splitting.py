@@ -147,9 +147,10 @@ class Rolling:
 
 def resample(layout: Layout, block: int, rng: np.random.Generator) -> tuple[Array, Array]:
     """Draw groups, circular blocks of periods, or rows. Return the rows and the draw that each came from."""
-    by_time = layout.ticks is not None and layout.groups is None
-    units = np.unique(layout.ticks, return_inverse=True)[1] if by_time else layout.units()  # type: ignore[arg-type]
-    sizes, length = np.bincount(units), block if by_time else 1
+    units, length = layout.units(), 1
+    if layout.ticks is not None and layout.groups is None:
+        units, length = np.unique(layout.ticks, return_inverse=True)[1], block
+    sizes = np.bincount(units)
     starts = rng.integers(len(sizes), size=-(-len(sizes) // length))
     drawn = ((starts[:, None] + np.arange(length)) % len(sizes)).ravel()[: len(sizes)]
     draw = np.repeat(np.arange(len(drawn)), sizes[drawn])

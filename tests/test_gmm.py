@@ -196,3 +196,9 @@ def test_results_extend_linearmodels(data):
             )
     with pytest.raises(NotImplementedError, match="penalty"):
         _ = fit.c_stat
+
+
+def test_forward_cv_does_not_select_on_the_endogenous_price():
+    case = sr.simulation.monopoly_demand(2).draw(np.random.default_rng(0))
+    fit = case.model(target={"p": (40, 130)}).fit(lam="cv", penalty="l2", cv="forward")
+    assert abs(fit.effect("p").estimate.item() + 2) < 0.5 < abs(fit.anchor.iloc[1] + 2)

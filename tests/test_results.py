@@ -20,7 +20,8 @@ NUMBERS = (
 )
 METHODS = "f_test get_prediction info_criteria load predict save summary wald_test"
 REFUSED = (
-    "HC0_se HC1_se HC2_se HC3_se compare_f_test compare_lm_test compare_lr_test condition_number cov_HC0 cov_HC1 cov_HC2 "
+    "HC0_se HC1_se HC2_se HC3_se compare_f_test compare_lm_test compare_lr_test condition_number cov_HC0 cov_HC1 "
+    "cov_HC2 "
     "cov_HC3 eigenvals get_robustcov_results initialize mse_model remove_data summary2 t_test_pairwise wald_test_terms"
 )
 

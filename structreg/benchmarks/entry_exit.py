@@ -75,7 +75,8 @@ class EntryExit:
             ((stay - leave - enter + out)[now], [0 * ones, 0 * ones, ones], (noise_out + noise_in)[now]),
         ]
         system = np.vstack([np.column_stack([*x, y]) / np.sqrt(variance)[:, None] for y, x, variance in equations])
-        return EntryExitFit(self, *map(float, np.linalg.lstsq(system[:, :3], system[:, 3], rcond=None)[0]))
+        mu, alpha, cost = np.linalg.lstsq(system[:, :3], system[:, 3], rcond=None)[0].tolist()
+        return EntryExitFit(self, mu, alpha, cost)
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,7 @@ class Covariance:
             parts = map(scores, blocks(nobs, width))
         else:
             parts = iter([self._group_sums(scores, nobs, width)])
-        return sum(part.T @ part for part in parts)
+        return sum(part.T @ part for part in parts)  # type: ignore[return-value]
 
     def _group_sums(self, scores: Scores, nobs: int, width: int) -> Array:
         assert self.groups is not None

@@ -19,10 +19,15 @@ def blocks(nobs: int, width: int) -> Iterator[slice]:
     return (slice(start, min(start + size, nobs)) for start in range(0, nobs, size))
 
 
+def qr_factor(matrix: Array) -> Array:
+    """Return R of the QR decomposition of a matrix, or of each in a stack."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
 def triangular(block: Callable[[slice], Array], nobs: int, width: int) -> Array:
     """Return R of the QR decomposition of a tall matrix that is given in blocks."""
-    factors = [np.linalg.qr(block(rows), mode="r") for rows in blocks(nobs, width)]
-    return factors[0] if len(factors) == 1 else np.linalg.qr(np.vstack(factors), mode="r")
+    factors = [qr_factor(block(rows)) for rows in blocks(nobs, width)]
+    return factors[0] if len(factors) == 1 else qr_factor(np.vstack(factors))
 
 
 def thin_svd(matrix: Array, tolerance: float = RANK_TOLERANCE) -> tuple[Array, Array, Array]:
@@ -62,7 +67,7 @@ def scaled_root(covariance: Array) -> Array:
 
 def merge_roots(*roots: Array) -> Array:
     """Return one narrow root of the sum of the covariances that have these roots."""
-    return np.linalg.qr(np.hstack(roots).T, mode="r").T
+    return qr_factor(np.hstack(roots).T).T
 
 
 def row_norms(matrix: Array) -> Array:

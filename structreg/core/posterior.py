@@ -5,7 +5,7 @@ from math import prod
 
 import numpy as np
 
-from structreg.core.linalg import Array, complement, merge_roots, root, thin_svd
+from structreg.core.linalg import Array, complement, merge_roots, qr_factor, root, thin_svd
 from structreg.core.quadratic import Quadratic
 from structreg.core.solver import partial_out
 
@@ -49,7 +49,7 @@ class Posterior:
 def mix(posteriors: list[Posterior], weights: Array) -> Posterior:
     """Return the mixture of posteriors, with the other members of the first."""
     pairs = list(zip(weights, posteriors, strict=True))
-    mean = sum(weight * part.theta for weight, part in pairs)
+    mean = weights @ np.array([part.theta for part in posteriors])
     return replace(
         posteriors[0],
         theta=mean,
@@ -158,7 +158,7 @@ def _evidence(loadings: Array, observed: Array) -> tuple[Array, Array]:
     stacked = np.zeros((count, height + width + 1, width + 1))
     stacked[:, :height, :width], stacked[:, :height, width] = loadings, observed
     stacked[:, height:-1, :width] = np.eye(width)
-    r = np.linalg.qr(stacked, mode="r")
+    r = qr_factor(stacked)
     diagonal = np.abs(np.diagonal(r, axis1=1, axis2=2))
     return -np.log(diagonal[:, :-1]).sum(axis=1) - diagonal[:, -1] ** 2 / 2, r[:, :width, :width]
 
@@ -194,7 +194,7 @@ def _proposals(blocks: list[Block], designs: list[Array], observed: Array) -> li
     for _ in range(2):
         for j, (block, design) in enumerate(zip(blocks, designs, strict=True)):
             others = merge_roots(np.eye(len(observed)), *held[:j], *held[j + 1 :])
-            reduced = np.linalg.qr(np.linalg.solve(others, np.c_[design, observed]), mode="r")
+            reduced = qr_factor(np.linalg.solve(others, np.c_[design, observed]))
             loadings = reduced[:, :-1] @ block.roots
             proposals[j] = normalise(block.log_prior + _evidence(loadings, reduced[:, -1])[0])[0]
             order = np.argsort(np.einsum("kij,kij->k", loadings, loadings), kind="stable")

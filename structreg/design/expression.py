@@ -82,7 +82,8 @@ class Expression:
 
     def argument(self, table: Table) -> Any:
         """Evaluate the first argument of the outermost call, such as a spline's input."""
-        return self._run(_compile(self.tree.args[0]), table) if getattr(self.tree, "args", None) else None
+        called = isinstance(self.tree, ast.Call) and self.tree.args
+        return self._run(_compile(called[0]), table) if called else None
 
     def learn(self, table: Table) -> Any:
         """Evaluate on the sample, fixing transforms and summaries such as ``x.mean()`` for good."""

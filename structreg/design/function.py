@@ -54,7 +54,8 @@ class FunctionIndex:
         if not np.isfinite(slopes).all():
             point = dict(zip(self.curve.names, (theta * self.curve.scale).round(6).tolist(), strict=True))
             raise ValueError(
-                f"function is not finite near the parameters {point}. Try other starting values, or bound it by a transform."
+                f"function is not finite near the parameters {point}. Try other starting values, "
+                "or bound it by a transform."
             )
         return slopes
 

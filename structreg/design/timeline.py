@@ -156,7 +156,8 @@ def check_time_columns(frame: pd.DataFrame, clock: Array) -> None:
     if problems:
         raise ValueError(
             f"Lags follow the index, but the column {problems[0]!r} has another order, gaps or repeats. Use "
-            f"data.set_index({problems[0]!r}) or, if the rows are consecutive periods as they stand, data.rename_axis('t')."
+            f"data.set_index({problems[0]!r}) or, if the rows are consecutive periods as they stand, "
+            "data.rename_axis('t')."
         )
 
 

@@ -74,7 +74,9 @@ class Prior:
         gain, _ = partial_out(quadratic.a, self.controls, self.controls)
         signal = np.sum((quadratic.b - quadratic.a @ (gain @ quadratic.b)) ** 2)
         spread = np.sqrt((quadratic.nobs * departure.variance + signal) / information)
-        blocks = [family.block(np.sqrt(departure.variance / information), spread) for family in self.families]
+        loss = self.anchor.problem.loss
+        linked = isinstance(loss, Deviance) and type(loss.family.link).__name__ in ("Log", "Logit", "Probit", "CLogLog")
+        blocks = [family.block(np.sqrt(departure.variance / information), spread, linked) for family in self.families]
         return departure.average(blocks + self.fixed if departure.observed.size else [], misfit)
 
 

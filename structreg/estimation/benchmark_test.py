@@ -42,8 +42,9 @@ def score_test(
     if effects.size:  # clusters say nothing of their own dummies, so these are not tested
         theta = refit(loss, theta, effects).theta
     quadratic = loss.local(theta)
+    plain = Covariance("HC0") if covariance.kind.startswith("HC") else replace(covariance, corrected=False)
     seen = thin_svd(quadratic.a)[0]
-    noise = seen.T @ quadratic.noise(theta, replace(covariance, corrected=False), 0) @ seen
+    noise = seen.T @ quadratic.noise(theta, plain, 0) @ seen
     if isinstance(theory, FormulaTheory) and theory.linear:
         moved = thin_svd(seen.T @ quadratic.project(theory.loss.index.jacobian(theta)), 1e-8)[0]
     else:
@@ -53,7 +54,8 @@ def score_test(
     tested = complement(moved)
     if 2 * tested.shape[1] > (units := covariance.units(loss.nobs)):
         raise ValueError(
-            f"{units:.0f} independent rows, clusters or spans of time are too few to test {tested.shape[1]} restrictions. "
+            f"{units:.0f} independent rows, "
+            f"clusters or spans of time are too few to test {tested.shape[1]} restrictions. "
             "Add the controls to the benchmark, or use fewer terms."
         )
     whiten = pinv(root(tested.T @ noise @ tested), 1e-6)

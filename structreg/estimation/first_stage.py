@@ -1,5 +1,6 @@
 """The first stage: which rows each benchmark fit sees, and the fits themselves."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -93,7 +94,8 @@ def out_of_fold(problem: Problem, first: FirstStage, pairs: Pairs) -> Array:
             1e-5 * total.std(),
         ):
             raise BenchmarkError(
-                "The benchmark's prediction for a row depends on the other rows. Compute means and the like in fit, not in predict."
+                "The benchmark's prediction for a row depends on the other rows. Compute means and the like in fit, "
+                "not in predict."
             )
     if len(rest := np.flatnonzero(count == 0)):
         total[rest], count[rest] = first.predict(points.take(rest)), 1
@@ -116,13 +118,14 @@ def _read_pairs(problem: Problem, split: Any) -> Pairs:
     kept[sample.positions] = np.arange(len(sample))
     pairs = []
     for pair in split or [()]:
-        parts = [np.asarray(part) for part in pair] if np.iterable(pair) and len(pair) == 2 else []
+        parts = [np.asarray(part) for part in pair] if isinstance(pair, Collection) and len(pair) == 2 else []
         valid = (
             p.ndim == 1 and p.size and p.dtype.kind in "iu" and p.min() >= 0 and p.max() < len(kept) for p in parts
         )
         if not parts or not all(valid):
             raise ValueError(
-                f"split must be a list of (first-stage, second-stage) pairs, each a list of row positions from 0 to {len(kept) - 1}."
+                "split must be a list of (first-stage, second-stage) pairs, "
+                f"each a list of row positions from 0 to {len(kept) - 1}."
             )
         first, second = (np.setdiff1d(kept[part], [-1]) for part in parts)
         if min(len(first), len(second)) < 2:

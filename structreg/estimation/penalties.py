@@ -49,13 +49,15 @@ class CoefficientPenalty:
                 ]
                 if not found or np.size(value) not in (1, len(found)):
                     raise ValueError(
-                        f"penalty: {key!r} must be a term or column, with one weight or one a column. The columns are {names}."
+                        f"penalty: {key!r} must be a term or column, with one weight or one a column. "
+                        f"The columns are {names}."
                     )
                 weights[found] = value
         elif given is not None:
             if isinstance(given, str) or np.shape(given) not in ((len(slopes),), (len(names),)):
                 raise ValueError(
-                    f"penalty needs {len(slopes)} weights, one for each of {[names[j] for j in slopes]}, a dict, or 'degree'."
+                    f"penalty needs {len(slopes)} weights, one for each of {[names[j] for j in slopes]}, a dict, "
+                    "or 'degree'."
                 )
             weights[slopes if len(given) == len(slopes) else slice(None)] = given
         if not (weights >= 0).all():

@@ -31,10 +31,13 @@ class Family:
     shapes: Array
     weights: Array
 
-    def block(self, noise: float, spread: float) -> Block:
-        """Cross the shapes with sizes, from below the `noise` of a mean to far above the outcome's `spread`."""
+    def block(self, noise: float, spread: float, linked: bool) -> Block:
+        """Cross the shapes with sizes, from below the `noise` of a mean to far above the outcome's `spread`.
+
+        On a `linked` scale, such as log odds, a departure far above one is implausible whatever the spread.
+        """
         sizes = np.exp(np.linspace(np.log(noise / 2), np.log(300 * spread), SIZES))
-        density = (sizes / spread) ** 0.4 / (1 + sizes / spread)
+        density = (sizes / spread) ** 0.4 / (1 + sizes / spread) / (1 + linked * sizes**2)
         weights = np.outer(self.weights / self.weights.sum(), density / density.sum()).ravel()
         roots = (self.shapes[:, None] * sizes[:, None, None]).reshape(-1, *self.shapes.shape[1:])
         chances = np.r_[THEORY_IS_RIGHT, (1 - THEORY_IS_RIGHT) * weights]

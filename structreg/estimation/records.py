@@ -63,7 +63,8 @@ class Problem:
 
         A fold that holds out a group cannot estimate its dummy, so these are refitted wherever they are needed.
         """
-        groups, basis, columns = self.layout.groups, self.curve, []
+        groups, basis = self.layout.groups, self.curve
+        columns: list[Any] = []
         if groups is not None and isinstance(basis, Basis):
             table = self.points.table
             for piece in basis.pieces:

@@ -35,16 +35,19 @@ class Settings:
             )
         if not (self.split is None or _is(self.split, "crossfit", "half") or isinstance(self.split, list | tuple)):
             raise ValueError(
-                f"split must be 'crossfit', 'half', None or a list of (first-stage, second-stage) row positions, not {self.split!r}."
+                "split must be 'crossfit', 'half', None or a list of (first-stage, second-stage) row positions, "
+                f"not {self.split!r}."
             )
         splitter = hasattr(self.cv, "split") and not isinstance(self.cv, str) or isinstance(self.cv, list)
         if not (self.cv is None or _is(self.cv, "kfold", "forward") or splitter):
             raise ValueError(
-                f"cv must be 'kfold', 'forward', sr.Rolling(window, horizon) or a scikit-learn splitter, not {self.cv!r}."
+                "cv must be 'kfold', 'forward', sr.Rolling(window, horizon) or a scikit-learn splitter, "
+                f"not {self.cv!r}."
             )
         if self.radius is not None and (not _is_number(self.radius) or self.lam != "average"):
             raise ValueError(
-                f"radius must be a number of 0 or more, given in place of lam, not {self.radius!r} with lam={self.lam!r}."
+                "radius must be a number of 0 or more, given in place of lam, "
+                f"not {self.radius!r} with lam={self.lam!r}."
             )
         if self.cv is not None and (self.averaged or self.radius is not None):
             raise ValueError("cv= chooses lam only under lam='cv'. Add lam='cv', or leave cv out.")

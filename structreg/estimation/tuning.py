@@ -10,6 +10,7 @@ from scipy.optimize import brentq
 
 from structreg.core.linalg import Array, Rows
 from structreg.core.losses import LinearIndex, Loss, Squares
+from structreg.core.quadratic import LinearMoments
 from structreg.core.solver import Distance, Path, refit, solve, solve_path
 from structreg.design.timeline import locate, split_clock
 from structreg.estimation.records import Problem
@@ -72,7 +73,7 @@ def _folds(problem: Problem, rows: Array, loss: Loss, cv: Any, rng: np.random.Ge
     if isinstance(cv, Rolling):
         ticks = split_clock(problem.domain.sample.clock[problem.in_sample(rows)])[1]
         return cv.pairs(ticks, lead_in=_iterates(problem, cv))
-    if cv == "forward" and (score := _nearness(problem, problem.in_sample(rows))) is not None:
+    if cv == "forward" and (score := _nearness(problem, problem.in_sample(rows), loss)) is not None:
         return forward_folds(layout, score, rng)
     if isinstance(cv, str):
         return leave_out(layout.folds(KFOLD, rng), len(rows))
@@ -111,7 +112,7 @@ def _refitted_value(loss: Loss, effects: Array, theta: Array) -> float:
     return loss.value(refit(loss, theta, effects).theta)
 
 
-def _nearness(problem: Problem, rows: Rows) -> Array | None:
+def _nearness(problem: Problem, rows: Rows, loss: Loss) -> Array | None:
     """Score rows by their nearness to the target or, without one, to the ends of the curved variables."""
     domain = problem.domain
     table, target = domain.sample.table, domain.target
@@ -119,6 +120,11 @@ def _nearness(problem: Problem, rows: Rows) -> Array | None:
     if not names:
         return None
     values = np.column_stack([table[name][rows] for name in names]).astype(float)
+    if (
+        isinstance(loss, Squares) and loss.z is not None
+    ):  # choosing rows by an endogenous value would spoil their moments
+        moments = LinearMoments(loss.z, loss.y)
+        values = loss.z @ (moments.whiten @ moments.project(values - values.mean(axis=0))) + values.mean(axis=0)
     if names[0] not in target.ranges:
         return nearness(values, np.array([values.min(axis=0), values.max(axis=0)]))
     if target.rows is not None:

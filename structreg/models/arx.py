@@ -1,6 +1,6 @@
 """Structurally regularized autoregressions with regressors."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any, Self
 
@@ -25,7 +25,11 @@ from structreg.results.regression import wrap
 from structreg.theory.base import Fitted
 from structreg.theory.blackbox import ObjectTheory
 
-CRITERIA = {"aic": lambda n: 2.0, "bic": np.log, "hqic": lambda n: 2 * np.log(np.log(n))}
+CRITERIA: dict[str, Callable[[int], float]] = {
+    "aic": lambda n: 2.0,
+    "bic": np.log,
+    "hqic": lambda n: 2 * np.log(np.log(n)),
+}
 
 
 class SRE_ARX(FamilyModel):
@@ -51,7 +55,8 @@ class SRE_ARX(FamilyModel):
     >>> import statsmodels.api as sm
     >>> macro = sm.datasets.macrodata.load_pandas().data.iloc[1:]
     >>> macro.index = pd.period_range("1959Q2", periods=len(macro), freq="Q")
-    >>> model = SRE_ARX.from_formula("tbilrate ~ lag(unemp, 1)", macro, "tbilrate ~ offset(lag(tbilrate, 1)) - 1", lags=4)
+    >>> walk = "tbilrate ~ offset(lag(tbilrate, 1)) - 1"
+    >>> model = SRE_ARX.from_formula("tbilrate ~ lag(unemp, 1)", macro, walk, lags=4)
     >>> model.fit().forecast(1).index
     PeriodIndex(['2009Q4'], dtype='period[Q-DEC]')
     """
@@ -229,7 +234,11 @@ def _read_lags(lags: Any) -> list[int]:
     listed = (
         range(1, min(int(lags), 5001) + 1) if isinstance(lags, whole) and lags >= 0 else [] if lags is None else lags
     )
-    if not np.iterable(listed) or not all(isinstance(k, whole) and k >= 1 for k in listed) or len(listed) > 5000:
+    if (
+        not isinstance(listed, Collection)
+        or not all(isinstance(k, whole) and k >= 1 for k in listed)
+        or len(listed) > 5000
+    ):
         raise ValueError(
             f"lags must be a count up to 5,000, a list of positive whole numbers, 'aic', 'bic' or 'hqic', not {lags!r}."
         )

@@ -39,7 +39,8 @@ def run_backtest(
     if first - horizon < dates[0] + 3 or not len(origins):
         ends = calendar.labels(dates[[0, -1]])
         raise ValueError(
-            f"start={start!r} must leave periods both to fit and to forecast. The sample runs from {ends[0]} to {ends[1]}."
+            f"start={start!r} must leave periods both to fit and to forecast. "
+            f"The sample runs from {ends[0]} to {ends[1]}."
         )
     for theory in model.problem.theories.values():
         if isinstance(fixed := getattr(theory, "model", None), PeerResult):

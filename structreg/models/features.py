@@ -74,7 +74,7 @@ class LearntFeatures:
     def _encode(self, inputs: list[Any]) -> Array:
         columns = []
         for values, levels in zip(inputs, self.levels, strict=True):
-            values = np.asarray(values.data if isinstance(values, tuple) else values)
+            values = np.asarray(values[0] if isinstance(values, tuple) else values)
             if levels is not None and ((codes := pd.Index(levels).get_indexer(values)) < 0).any():
                 raise ValueError(f"the level {values[codes.argmin()]!r} was not seen at fitting")
             columns.append(values.astype(float) if levels is None else np.eye(len(levels))[codes])

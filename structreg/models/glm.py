@@ -44,7 +44,8 @@ class FamilyModel(Model):
         if bad.any() or np.ptp(y) == 0:
             found = f"holds {y[bad.argmax()]:g}" if bad.any() else "is constant"
             raise ValueError(
-                f"Under the {name} family the outcome must vary and be {allowed or 'finite'}, but {self.endog_names} {found}."
+                f"Under the {name} family the outcome must vary and be {allowed or 'finite'}, "
+                f"but {self.endog_names} {found}."
             )
         raw = self.sample.raw_weights
         loss = Deviance(index, y, weights, self.family, unit=1.0 if raw is None else float(raw.mean()) ** -0.5)

@@ -93,7 +93,8 @@ class SRE_Learner(Model):
         problem, settings = self._prepare(options)
         if not isinstance(settings.split, str) or settings.draws or len(self.sample) < 60:
             raise ValueError(
-                "A learner needs 60 rows or more, split='crossfit' or 'half' (one turn), and a cov_type other than 'bootstrap'."
+                "A learner needs 60 rows or more, split='crossfit' or 'half' (one turn), "
+                "and a cov_type other than 'bootstrap'."
             )
         parts = problem.layout.folds(3, np.random.default_rng(settings.seed))
         if len(parts) < 3:
@@ -128,21 +129,29 @@ class SRE_Learner(Model):
             self._options["learner"], real, synthetic, resid[order], weights, levels, options["seed"]
         )
         model = self._on_features({turn: features})
-        penalty = (
-            L2([1.0, 0.05, *range(1, len(model.curve.names) - 2)])
-            if options["penalty"] == "curve"
-            else options["penalty"]
-        )
+        leading = [1.0, *[1.0, 10.0] * len(self._trends), 0.05]  # the benchmark, trends and the learner's prediction
+        graded = L2([*leading, *range(1, len(model.curve.names) - len(leading))])
+        penalty = graded if options["penalty"] == "curve" else options["penalty"]
         split = [(sample.positions[first], sample.positions[second])]
         lam = 1e-12 if options["lam"] == 0 else options["lam"]  # the rows that grew the features stay out even then
         results = Model._fit(model, options | {"split": split, "penalty": penalty, "lam": lam})._results
         return features, (model.curve, results._fit)
 
+    @property
+    def _trends(self) -> list[tuple[str]]:
+        """A quadratic in each input that the target takes beyond the data: it carries trends and doubt outward."""
+        domain = self.problem.domain
+        beyond = [
+            name for name in domain.target.ranges if np.ptp(domain.range(name)) > 1.1 * np.ptp(domain.observed[name])
+        ]
+        usable = [name for name in beyond if name in self.curve.variables and len(np.unique(domain.excerpt[name])) > 4]
+        return [(f"poly(standardize({name if name.isidentifier() else f'Q({name!r})'}), 2)",) for name in usable]
+
     def _on_features(self, features: dict[int, LearntFeatures]) -> Self:
-        """Return the linear model whose terms are the benchmark and some learnt features."""
+        """Return the linear model whose terms are the benchmark, the trends and some learnt features."""
         arguments = ", ".join(self.curve.factors)
         names = {f"learnt{turn + 1}": function for turn, function in features.items()}
-        terms = ((), (BENCHMARK_TERM,), *((f"{name}({arguments})",) for name in names))
+        terms = ((), (BENCHMARK_TERM,), *self._trends, *((f"{name}({arguments})",) for name in names))
         specification = self._specification() | {"frame": self.sample.frame, "names": self._names | names}
         return self._create(**specification | {"formula": replace(self._given, terms=terms), "inputs": self._given})
 

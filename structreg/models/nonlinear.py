@@ -112,8 +112,10 @@ class SRE_Nonlinear(Model):
             or not np.isfinite(values).all()
         ):
             raise ValueError(
-                f"{name} must return finite values at the starting values, with {'a row' if name == 'moments' else 'one'} for each of "
-                f"the {len(sample)} rows, but gave shape {values.shape}. Drop rows in which a column that it reads is missing."
+                f"{name} must return finite values at the starting values, "
+                f"with {'a row' if name == 'moments' else 'one'} for each of "
+                f"the {len(sample)} rows, but gave shape {values.shape}. "
+                "Drop rows in which a column that it reads is missing."
             )
         return Objective(*parts, data, function) if name == "objective" else Moments(
             *parts, data, function, np.eye(values.shape[1])
@@ -134,7 +136,8 @@ class SRE_Nonlinear(Model):
         loss, weight = problem.loss, options["weight"]
         if not isinstance(loss, Squares) and settings.covariance.kind in ("nonrobust", "HC2", "HC3"):
             raise ValueError(
-                f"cov_type={options['cov_type']!r} belongs to least squares. Use 'HC0', 'HC1', 'cluster', 'HAC' or 'bootstrap'."
+                f"cov_type={options['cov_type']!r} belongs to least squares. Use 'HC0', 'HC1', 'cluster', "
+                "'HAC' or 'bootstrap'."
             )
         if isinstance(loss, Moments):
             if isinstance(weight, str) and weight == "efficient":

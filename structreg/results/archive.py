@@ -37,7 +37,8 @@ def pack(state: Any) -> bytes:
                 archive.writestr("code.pickle", cloudpickle.dumps(writer.code))
             except Exception as error:
                 raise TypeError(
-                    f"The fit cannot be saved, because its benchmark or a name in its formula cannot be pickled: {error}"
+                    "The fit cannot be saved, because its benchmark or a name in its formula cannot be pickled: "
+                    f"{error}"
                 ) from error
     return buffer.getvalue()
 
@@ -88,8 +89,8 @@ class _Writer:
             return self._describe(np.asarray(value))
         if isinstance(value, ModuleType):
             return "module", value.__name__
-        if isinstance(value, np.ufunc) and getattr(np, value.__name__, None) is value:
-            return "ufunc", value.__name__
+        if name == "ufunc" and (function := value.__name__) in vars(np) and vars(np)[function] is value:
+            return "ufunc", function
         if name in RECORDS and home.startswith("structreg."):
             return name, {item.name: getattr(value, item.name) for item in dataclasses.fields(value) if item.init}
         if (

@@ -64,7 +64,8 @@ def measure(result: Any, kind: str, var: str, at: Any, data: Any) -> pd.DataFram
         return table.loc[terms * (1 if held is None else len(held[var]))].set_axis([var] if held is None else held[var])
     if data is None and not hasattr(getattr(result.model, "data", None), "frame"):
         raise ValueError(
-            f"This {type(result.model).__name__} result does not keep its data, which the {kind} of {var} needs. Pass data=."
+            f"This {type(result.model).__name__} result does not keep its data, which the {kind} of {var} needs. "
+            "Pass data=."
         )
     frame = result.model.data.frame if data is None else data
     used = result.model.data.row_labels if hasattr(result.model, "data") else result.resids.index

@@ -124,7 +124,8 @@ class CommonResults(Plots):
 
         It is a score test with this fit's covariance type, and allows for the benchmark's
         estimated parameters. A time series' default HAC is not used: a right dynamic benchmark
-        leaves no serial correlation, and allowing for it costs most of the power. `name` picks one of several rivals; by default the weightiest.
+        leaves no serial correlation, and allowing for it costs most of the power.
+        `name` picks one of several rivals; by default the weightiest.
         """
         name = self.benchmark_weights.idxmax() if name is None else name
         if name not in self._fit.stages:
@@ -144,8 +145,16 @@ class CommonResults(Plots):
         if covariance.kind == "HAC" and self._options["cov_type"] is None:
             covariance = Covariance("HC0")
         statistic, df = score_test(self._filled, theory, first, self._fit.theta, covariance)
+        df_denom = None
+        if covariance.kind not in ("nonrobust", "HAC"):  # Hotelling's form of a statistic that the units bound
+            df_denom = covariance.units(self.nobs) - df
+            statistic = df_denom / max(df, 1) * statistic / max(covariance.units(self.nobs) - statistic, 1e-12)
         return Test(
-            "Score test of the benchmark against the flexible model", f"the benchmark ({name}) is right", statistic, df
+            "Score test of the benchmark against the flexible model",
+            f"the benchmark ({name}) is right",
+            statistic,
+            df,
+            df_denom,
         )
 
     def compare(self, test_data: Any) -> pd.DataFrame:
@@ -250,7 +259,8 @@ class CommonResults(Plots):
         scaled = constraint.coefs * np.maximum(row_norms(root), 1e-100)
         if rank < len(thin_svd(scaled / np.maximum(row_norms(scaled), 1e-300)[:, None])[1]):
             raise Refused(
-                "This fit's covariance is singular in these restrictions, so they have no Wald test. Test fewer of them."
+                "This fit's covariance is singular in these restrictions, so they have no Wald test. "
+                "Test fewer of them."
             )
         gap = (constraint.coefs @ params - constraint.constants[:, 0]) / sizes
         return float(np.sum((pinv(spread / sizes[:, None], 1e-11) @ gap) ** 2)), rank

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -77,7 +78,7 @@ class Effects(Predictions):
         logged, sample = self._logged, self.model.sample
 
         def measure(points: Points) -> tuple[Array, Array]:
-            area, gradient = 0.0, 0.0
+            area, gradient = np.zeros(1), np.zeros(1)
             for k, weight in enumerate(weights):
                 value, slope = self._response(hold(points, {var: prices}, k))
                 level = np.exp(value) if logged else value
@@ -85,7 +86,7 @@ class Effects(Predictions):
                     area + weight * level,
                     gradient + weight * (slope * level[:, None] if logged else slope),
                 )
-            return area, gradient  # type: ignore[return-value]
+            return area, gradient
 
         (estimate,), (gradient,) = self._average(measure, sample.points, None)
         variance = 0.0
@@ -108,7 +109,8 @@ class Effects(Predictions):
             and any(word in outcome.code for word in ("log", "sinh", "sqrt", "**"))
         ):
             raise ValueError(
-                f"The outcome {outcome.code} is neither a level nor an np.log, so this measure is not defined. Use effect()."
+                f"The outcome {outcome.code} is neither a level nor an np.log, so this measure is not defined. "
+                "Use effect()."
             )
         return outcome.is_log
 
@@ -122,7 +124,8 @@ class Effects(Predictions):
             if same.any() or re.match(r"(log|ln)[_A-Z(]", name):
                 level = numbers.columns[same.argmax()] if same.any() else "level"
                 raise ValueError(
-                    f"{name!r} is already a logarithm. Write np.log({level}) in the formula, or read effect() as the elasticity."
+                    f"{name!r} is already a logarithm. Write np.log({level}) in the formula, "
+                    "or read effect() as the elasticity."
                 )
 
     def _slope(self, var: str) -> Measure:
@@ -166,7 +169,8 @@ class Effects(Predictions):
             if level.min() <= 0 <= level.max():
                 where = points.table.describe_row(int(level.argmin()), [var])
                 raise ValueError(
-                    f"The fitted outcome is {level.min():.4g} at {where}, so it has no elasticity there. Choose points with at=."
+                    f"The fitted outcome is {level.min():.4g} at {where}, so it has no elasticity there. "
+                    "Choose points with at=."
                 )
             return x * value / level, (x / level)[:, None] * (gradient - (value / level)[:, None] * level_gradient)
 
@@ -214,7 +218,7 @@ class Effects(Predictions):
         alone: bool = False,
         rows: Array | None = None,
     ) -> pd.DataFrame:
-        """Average a measure at each point and in each group. It is `alone` if it reads only the terms that use `label`."""
+        """Average a measure at each point and in each group. It is `alone` if it reads only the terms in `label`."""
         sample, curve = self.model.sample, self.model.curve
         codes, groups = (None, None) if by is None else pd.factorize(sample.labels(by, "by"), sort=True)
         points, keys = sample.points, []
@@ -239,10 +243,7 @@ class Effects(Predictions):
             if read <= set(held) and codes is None and points.context is None:  # nothing is left to average over
                 results = [measure(points.take(np.zeros(len(at), dtype=int)).assign(held))]
             else:
-                results = [
-                    self._average(lambda part, k=k: measure(hold(part, held, k)), points, codes, rows)
-                    for k in range(len(at))
-                ]  # type: ignore[misc]
+                results = [self._average(partial(_held, measure, held, k), points, codes, rows) for k in range(len(at))]
         estimate, gradient = (np.concatenate(parts) for parts in zip(*results, strict=True))
         if groups is not None:
             name = by if isinstance(by, str) else getattr(by, "name", None)
@@ -268,6 +269,10 @@ class Effects(Predictions):
                 member = weights[chunk] * (codes[chunk] == code)
                 sums[code] += np.r_[member.sum(), member @ value, member @ gradient]
         return sums[:, 1] / sums[:, 0], sums[:, 2:] / sums[:, :1]
+
+
+def _held(measure: Measure, values: Mapping[str, Any], k: int, points: Points) -> tuple[Array, Array]:
+    return measure(hold(points, values, k))
 
 
 def hold(points: Points, values: Mapping[str, Any], k: int) -> Points:

@@ -10,6 +10,7 @@ from statsmodels.base._prediction_inference import PredictionResultsMean
 from statsmodels.regression._prediction import PredictionResults
 
 from structreg.core.linalg import Array
+from structreg.core.losses import Deviance
 from structreg.results.common import refused
 from structreg.results.regression import SREResults
 from structreg.results.summary import Facts
@@ -22,6 +23,11 @@ class SREGLMResults(SREResults):
     def family(self) -> Any:
         """The statsmodels family."""
         return self.model.family
+
+    @property
+    def _deviance(self) -> Deviance:
+        assert isinstance(self._problem.loss, Deviance)
+        return self._problem.loss
 
     @property
     def _weights(self) -> Any:
@@ -50,7 +56,7 @@ class SREGLMResults(SREResults):
     @property
     def scale(self) -> float:
         """The dispersion: 1 where the family fixes it, and else Pearson's estimate."""
-        return 1.0 if self._problem.loss.unit_scale else self.pearson_chi2 / self.df_resid  # type: ignore[attr-defined]
+        return 1.0 if self._deviance.unit_scale else self.pearson_chi2 / self.df_resid
 
     @cached_property
     def deviance(self) -> float:
@@ -62,9 +68,9 @@ class SREGLMResults(SREResults):
         """The family's log-likelihood at the fit."""
         scale = (
             self.deviance / self.nobs
-            if type(self.family).__name__ == "Gaussian" and self._problem.loss.canonical
+            if type(self.family).__name__ == "Gaussian" and self._deviance.canonical
             else self.scale
-        )  # type: ignore[attr-defined]
+        )
         return float(self.family.loglike(self.model.endog, self._fitted, self._weights, scale=scale))
 
     def _prediction(self, index: Array, error: Array, labels: pd.Index) -> Any:

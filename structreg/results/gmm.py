@@ -149,7 +149,7 @@ class SREGMMResults(CommonResults, IVGMMResults):
 
     @cached_property
     def j_stat(self) -> Test:  # type: ignore[override]
-        """Hansen's J, of the unpenalised two-step fit. NaN without more moments than columns, or with too few clusters."""
+        """Hansen's J, of the unpenalised two-step fit. NaN without spare moments, or with too few clusters."""
         return self._overidentification("Hansen's J, unpenalised two-step fit", self._settings.covariance)
 
     @cached_property
@@ -172,6 +172,7 @@ class SREGMMResults(CommonResults, IVGMMResults):
         model, form, covariance = self.model, self._reduced_form, self._settings.covariance
         x = pd.DataFrame(form.x @ model.curve.from_params, columns=model.exog_names)
         z = pd.DataFrame(form.z @ model.z_basis.from_params, columns=model.z_basis.names)
+        config: Any
         kind, config = {
             "nonrobust": ("unadjusted", {}),
             "cluster": ("clustered", {"clusters": covariance.groups}),
@@ -245,10 +246,14 @@ class SREGMMResults(CommonResults, IVGMMResults):
         ]
         inside = [name for name, marked in zip(self.model.exog_names, self.model.endogenous, strict=True) if marked]
         notes = [
-            f"Endogenous: {', '.join(inside)}. Instruments: {', '.join(self.model.instruments.cols)}. J and both F refer to the unpenalised fit."
+            f"Endogenous: {', '.join(inside)}. Instruments: {', '.join(self.model.instruments.cols)}. "
+            "J and both F refer to the unpenalised fit."
         ]
         if min(strength, form.cragg_donald()) < WEAK:
-            problem = f"The instruments are {'too few' if form.underidentified else 'weak'} for the endogenous terms taken together"
+            problem = (
+                f"The instruments are {'too few' if form.underidentified else 'weak'} for the endogenous terms taken "
+                "together"
+            )
             if self._settings.lam == 0 or self.theory_share == 0:
                 notes.append(f"{problem}, so these intervals may mislead. See anderson_rubin().")
             else:

@@ -122,7 +122,7 @@ class Predictions:
     def _benchmark_index(self, points: Points) -> Array:
         stages, weights = self._fit.stages, self._fit.weights or {next(iter(self._fit.stages)): 1.0}
         with stage("at new rows"):
-            return sum(weight * stages[name].predict(points) for name, weight in weights.items())
+            return np.sum([weight * stages[name].predict(points) for name, weight in weights.items()], axis=0)
 
     def _benchmark_mean(self, points: Points) -> Array:
         return self.model.scale.to_mean(self._benchmark_index(points))
@@ -183,7 +183,8 @@ class Predictions:
                 outside = (values < low - 1e-9 * (high - low)) | (values > high + 1e-9 * (high - low))
                 if outside.any():
                     warnings.warn(
-                        f"{name}={values[outside][0]:.6g} lies outside the data and the target ({low:.6g} to {high:.6g}), "
+                        f"{name}={values[outside][0]:.6g} lies outside the data and the target ({low:.6g} to "
+                        f"{high:.6g}), "
                         "where theory has not guided the fit. Refit with a target= that covers it.",
                         ExtrapolationWarning,
                         stacklevel=caller_depth() + 1,

@@ -90,7 +90,8 @@ class SREResults(CommonResults, RegressionResults):
     def _f_test(self) -> Test:
         if self._settings.lam != 0:
             raise Refused(
-                "A penalised fit has no overall F test, as theory sets some of its slopes. Use wald_test() or benchmark_test()."
+                "A penalised fit has no overall F test, as theory sets some of its slopes. "
+                "Use wald_test() or benchmark_test()."
             )
         statistic, df = self._slopes_test()
         return Test("F test", "every slope is zero", statistic / max(df, 1), df, self.df_resid_inference)

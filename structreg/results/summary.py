@@ -160,12 +160,14 @@ def _theory_notes(results: Any) -> list[str]:
         )
     if fit.unidentified:
         notes.append(
-            f"The data leave {fit.unidentified} of {len(fit.theta)} directions unidentified (collinear columns, too few rows or "
+            f"The data leave {fit.unidentified} of {len(fit.theta)} directions unidentified (collinear columns, "
+            "too few rows or "
             "too few instruments). Theory identifies them, through the penalty."
         )
     if fit.misfit < 1e-3:
         notes.append(
-            f"The formula is too stiff for the data (two more powers have p = {fit.misfit:.1g}), so it may extrapolate badly. Add terms."
+            f"The formula is too stiff for the data (two more powers have p = {fit.misfit:.1g}), "
+            "so it may extrapolate badly. Add terms."
         )
     if fit.anchor_fit < 0.9 and results._settings.lam != 0:
         notes.append(
@@ -180,10 +182,16 @@ def _error_note(results: Any) -> str:
         covariance.kind, "heteroskedasticity-robust"
     )
     if settings.draws:
-        return f"Standard errors are from {settings.draws} bootstrap repeats of both stages and the tuning. They leave out any bias toward the theory."
+        return (
+            f"Standard errors are from {settings.draws} bootstrap repeats of both stages and the tuning. "
+            "They leave out any bias toward the theory."
+        )
     if settings.lam == 0:
         return f"Standard errors include sampling error ({kind}). At lam=0 theory plays no part."
     included = f"Standard errors include sampling error ({kind}), the benchmark's estimation error"
     if settings.averaged:
         return f"{included}, and doubt about lam and about the theory."
-    return f"{included}{' and doubt about lam' if settings.lam == 'cv' else ''}. They leave out any bias toward the theory."
+    return (
+        f"{included}{' and doubt about lam' if settings.lam == 'cv' else ''}. "
+        "They leave out any bias toward the theory."
+    )

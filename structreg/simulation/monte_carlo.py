@@ -121,7 +121,7 @@ def monte_carlo(
         for name, found in outcome.items()
         if isinstance(found, str)
     ]
-    draws = {}
+    draws: dict[tuple[str, str], Array] = {}
     for name in estimators:
         good = [outcome[name] for outcome in outcomes if not isinstance(outcome[name], str)]
         if not good:

@@ -118,7 +118,7 @@ class Scale:
                 f"{', '.join(map(str, blank[:5]))} is missing there. If the benchmark reads it, drop incomplete rows, "
                 "and compute any column that derives from another inside the benchmark."
                 if blank
-                else "It must give a possible value of the outcome over the data and the target. Mend it, or narrow target=."
+                else "It must give a possible outcome over the data and the target. Mend it, or narrow target=."
             )
             raise BenchmarkError(
                 f"The benchmark failed in the first stage: it predicts {values[row]:.6g} at the point "

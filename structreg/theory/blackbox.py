@@ -84,10 +84,9 @@ class ObjectFit(Fitted):
                 return self._on_paths(points)
             else:  # the same draws for every fit, so that differences between fits are not noise
                 rng, frame = np.random.default_rng(0), user_frame(table)
-                draws = (
-                    read_output(fitted.simulate(frame.copy(), rng), table, theory.scale) for _ in range(SIMULATIONS)
-                )
-                values = sum(draws) / SIMULATIONS
+                values = np.zeros(len(table))
+                for _ in range(SIMULATIONS):
+                    values += read_output(fitted.simulate(frame.copy(), rng), table, theory.scale) / SIMULATIONS
         return theory.scale.to_index(values if points.context is None else values[points.rows], points, theory.shown)
 
 

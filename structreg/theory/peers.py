@@ -87,7 +87,7 @@ class PeerModel:
                 raise TypeError("only a mixed model with random intercepts can be refitted. Pass its fitted result.")
             options = {"groups": model.groups}
         for key, value in options.items():
-            if np.shape(value) == (len(model.endog),):
+            if value is not None and np.shape(value) == (len(model.endog),):
                 if key in ("offset", "exposure"):
                     raise TypeError(
                         f"a benchmark's {key}= cannot follow it to new rows. Write offset(...) in formula text."

@@ -73,6 +73,7 @@ class Domain:
             columns = [j for j in range(len(curve.names)) if j != curve.intercept]
             self.parts = [Part(columns, columns, [lambda table, name=name: table[name] for name in self.curved], [])]  # type: ignore[misc]
         self.points = self._build(x)
+        self.memo: dict[Any, Any] = {}  # work on the points that every refit shares
 
     @cached_property
     def observed(self) -> dict[str, tuple[float, float]]:

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from structreg.core.linalg import Array, pinv, thin_svd
 from structreg.core.losses import LinearIndex, Squares
 from structreg.core.solver import unpenalised
+from structreg.design.basis import Basis
 from structreg.design.syntax import BENCHMARK_TERM
 from structreg.design.table import Points
 from structreg.estimation.records import FirstStage, Problem
@@ -39,7 +41,7 @@ class Anchor:
         with stage("at a synthetic point between the data and the target"):
             predictions = np.column_stack([fit.predict(self.points) for fit in first.fits])
         self.values = predictions.mean(axis=1)
-        index = problem.curve(self.points.table.assign({BENCHMARK_TERM: self.values}))
+        index = self.once("index", lambda: problem.curve(self.points.table.assign({BENCHMARK_TERM: self.values})))
         _refuse_wrong_scale(problem, self.values)
         if problem.term is not None:
             self.theta, self.x = problem.curve.from_params[:, problem.term], index.jacobian(problem.start)
@@ -56,10 +58,19 @@ class Anchor:
         misfit, spread = np.var(self.values - index.value(self.theta)), np.var(self.values)
         self.fit = max(1 - misfit / spread, 0.0) if spread > 1e-24 * np.mean(self.values**2) else 1.0
 
+    def once(self, key: Any, compute: Callable[[], Any]) -> Any:
+        """Compute something of the points and the curve there, once for all fits in which those are the same."""
+        problem, memo = self.problem, self.problem.domain.memo
+        if problem.term is not None or problem.extend is not None or not isinstance(problem.curve, Basis):
+            return compute()
+        if key not in memo:
+            memo[key] = compute()
+        return memo[key]
+
     @cached_property
     def _projector(self) -> Array:
         norms = np.maximum(np.linalg.norm(self.x, axis=0), 1e-100)
-        return pinv(self.x / norms) / norms[:, None]
+        return self.once("projector", lambda: pinv(self.x / norms) / norms[:, None])
 
     @property
     def linear(self) -> bool:

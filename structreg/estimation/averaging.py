@@ -51,13 +51,14 @@ class Prior:
             self.families = [Family(units, np.eye(units.shape[1])[None], np.ones(1))] if units.size else []
         self.free = self.controls
         if anchor.linear and problem.term is None:
-            self.free = _span(anchor.x, self.controls, anchor.estimated_directions())
+            key = ("free", anchor.theory.name, self.controls.tobytes())
+            self.free = anchor.once(key, lambda: _span(anchor.x, self.controls, anchor.estimated_directions()))
         elif anchor.errors.size:
             errors = merge_roots(anchor.errors)
             self.fixed.append(Block(errors, WIDENING * np.eye(errors.shape[1])[None], np.zeros(1)))
         if distance is None or problem.term is not None:
             self.fixed.append(rescaling(anchor))
-        span = thin_svd(anchor.x @ self.free)[0]
+        span = anchor.once(("span", self.free.tobytes()), lambda: thin_svd(anchor.x @ self.free)[0])
 
         def restricted(basis: Array) -> bool:
             curves = anchor.x @ basis
@@ -83,7 +84,7 @@ class Prior:
 def average(
     loss: Loss, rows: Rows, anchors: dict[str, Anchor], distance: Distance | None, covariance: Covariance, strict: bool
 ) -> Fit:
-    """Fit the second stage. With `strict`, directions that nothing identifies are an error."""
+    """Fit the second stage. A bootstrap draw is not `strict`: it needs only coefficients, identified or not."""
     first = next(iter(anchors.values()))
     theta = first.problem.start if isinstance(loss, Deviance) and not first.linear else first.theta
     quadratic = loss.local(theta)
@@ -135,6 +136,8 @@ def average(
             )
     loss.check(mean, mean)
 
+    if not strict:
+        return Fit(mean, mixed.root, first.theta, np.nan, df, np.nan)
     best = int(weights.argmax())
     lam, lams, scores = _equivalent_strengths(quadratic, priors[best], posteriors[best], distance)
     shares = [1 - (p.df - p.free) / p.restricted if p.restricted else 0.0 for p in posteriors]

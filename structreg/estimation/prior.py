@@ -95,20 +95,26 @@ def _orthonormal(anchor: Anchor, columns: list[int]) -> tuple[Array, Array]:
 
 def _curved(anchor: Anchor, part: Part) -> Family:
     """Project Gaussian kernels onto a part's columns, so that neither units nor the basis matter."""
-    basis, curves = _orthonormal(anchor, part.support)
-    table, rows = anchor.points.table, slice(None)
-    if len(table) > 2 * (limit := max(200, 4 * len(part.support))) and not anchor.problem.domain.dynamic:
-        rows = slice(None, None, len(table) // limit)
-    curves, modifier = curves[rows], _modifier(table.select(part.modifiers).take(rows), part.modifiers)
-    squared = sum(_squared_distances(np.asarray(axis(table))[rows]) for axis in part.axes)
-    distances, weights = [squared / length**2 for length in LENGTH_SCALES], list(LENGTH_SCALES.values())
+    table, limit = anchor.points.table, max(200, 4 * len(part.support))
+    rows = slice(None, None, 1 if len(table) <= 2 * limit or anchor.problem.domain.dynamic else len(table) // limit)
+
+    def project(squared: Array) -> Array:
+        return curves[rows].T @ (np.exp(squared / -2) * modifier) @ curves[rows]
+
+    def smooth() -> list[Array]:
+        squared = np.sum([_squared_distances(np.asarray(axis(table))[rows]) for axis in part.axes], axis=0)
+        return [project(squared / length**2) for length in LENGTH_SCALES]
+
+    basis, curves = anchor.once(("curves", *part.columns), lambda: _orthonormal(anchor, part.support))
+    modifier = _modifier(table.select(part.modifiers).take(rows), part.modifiers)
+    covariances = anchor.once(("kernels", *part.columns), smooth)
     theory = anchor.x[rows, part.support] @ anchor.shape[part.support]
-    varies = np.ptp(theory) > 1e-9 * np.abs(anchor.values).max()
-    distances.append(_squared_distances(theory) if varies else squared)
-    covariances = [curves.T @ (np.exp(distance / -2) * modifier) @ curves for distance in distances]
-    stack = np.array([*covariances, np.eye(basis.shape[1])])
+    bent = (
+        project(_squared_distances(theory)) if np.ptp(theory) > 1e-9 * np.abs(anchor.values).max() else covariances[-1]
+    )
+    stack = np.array([*covariances, bent, np.eye(basis.shape[1])])
     stack /= np.maximum(np.trace(stack, axis1=1, axis2=2), 1e-300)[:, None, None]
-    return Family(basis, root(stack), np.array([*weights, BENT_THEORY, ANY_CURVE]))
+    return Family(basis, root(stack), np.array([*LENGTH_SCALES.values(), BENT_THEORY, ANY_CURVE]))
 
 
 def _linear(anchor: Anchor, parts: list[Part]) -> Family:

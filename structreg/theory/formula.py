@@ -9,7 +9,7 @@ import pandas as pd
 
 from structreg.core.covariance import Covariance
 from structreg.core.linalg import ALL, Array, Rows, root
-from structreg.core.losses import Deviance, Loss, SeparationError, Squares
+from structreg.core.losses import Deviance, Index, Loss, SeparationError, Squares
 from structreg.core.solver import Solution, unpenalised
 from structreg.design.basis import Basis
 from structreg.design.domain import refuse_collinear
@@ -30,6 +30,7 @@ class FormulaTheory(Theory):
     """
 
     opaque = False
+    _last: tuple[Any, Any] = (None, None)
 
     def __init__(self, text: str, scope: Scope, scale: Scale) -> None:
         self.name = self.source = text
@@ -60,6 +61,14 @@ class FormulaTheory(Theory):
         )
         if self.family is not None:
             self.loss = Deviance(index, y, sample.weights, self.family)
+
+    def index_at(self, points: Points) -> Index:
+        """Return the columns at some points. The latest are kept, since refits ask for the same ones."""
+        points_seen, index = self._last
+        if points is not points_seen:
+            index = self.basis(points.table)
+            self._last = (points, index) if len(points.table) < 20_000 else (None, None)
+        return index
 
     def fit(self, rows: Rows, covariance: Covariance) -> "FormulaFit":
         try:
@@ -105,7 +114,7 @@ class FormulaFit(Fitted):
         """Predict the benchmark's own outcome at the rows of a data frame."""
         theory = self.theory
         if isinstance(points, Points):
-            index = theory.basis(points.table).value(self.theta)
+            index = theory.index_at(points).value(self.theta)
             return index if theory.linear else theory.scale.to_index(index, points, theory.columns)
         table = theory.sample.read_new(points, theory.columns, "data").table
         present, index = np.flatnonzero(~table.missing(theory.columns)), np.full(len(table), np.nan)

@@ -174,7 +174,7 @@ def test_size_and_coverage():
         outcomes.append(
             [
                 fit.j_stat.pval < 0.05,
-                fit._reduced_form.anderson_rubin(-fit.model.curve.scale[1:])[1] < 0.05,
+                fit.anderson_rubin(-1).pval < 0.05,
                 surplus.estimate,
                 surplus.std_err,
             ]

@@ -149,6 +149,14 @@ def test_hac_and_clusters_across_blocks_of_rows(data):
         close(ours.bse, smf.ols("y ~ x + w", many).fit(cov_type=cov_type, cov_kwds=options).bse)
 
 
+def test_many_dummies_match_statsmodels(data):
+    many = data.sample(900, replace=True, random_state=0, ignore_index=True).assign(g=np.arange(900) % 130)
+    formula = "y ~ x + w + C(g)"
+    peer = smf.ols(formula, many).fit(cov_type="HC1")
+    for fit in (srf.sre_ols(formula, many, "y ~ x").fit(lam=0), srf.sre_ols(formula, many, formula).fit()):
+        close([*fit.params, *fit.bse], [*peer.params, *peer.bse], atol=1e-11)
+
+
 def test_the_stages_share_no_rows(data):
     spy = BlackBox("y ~ x")
     options = {"lam": 0.1, "penalty": "l2", "split": "half"}

@@ -75,7 +75,7 @@ class Departure:
     def __init__(self, quadratic: Quadratic, anchor: Array, free: Array, noise: Array, units: float) -> None:
         self.quadratic, self.anchor, self.free, self.noise = quadratic, anchor, free, noise
         self.resid = quadratic.b - quadratic.a @ anchor
-        seen = thin_svd(quadratic.a)[0]
+        seen = quadratic.svd[0]
         taken = thin_svd(seen.T @ quadratic.a @ free)[0]
         self.free_rank = taken.shape[1]
         self.span = seen @ complement(taken)

@@ -1,6 +1,7 @@
 """The form ``|b - a theta|**2`` to which every loss is reduced."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 
 import numpy as np
 
@@ -16,6 +17,22 @@ class Quadratic(ABC):
     whiten: Array
     nobs: int
     least: float = 0.0  # the loss that no theta removes
+
+    @cached_property
+    def svd(self) -> tuple[Array, Array, Array]:
+        """The `thin_svd` of `a`."""
+        return thin_svd(self.a)
+
+    @property
+    def rank(self) -> int:
+        """How many directions the data identify."""
+        return len(self.svd[1])
+
+    @cached_property
+    def inverse(self) -> Array:
+        """The map from `b` to the unpenalised coefficients."""
+        u, s, v = self.svd
+        return (v / s) @ u.T
 
     @abstractmethod
     def project(self, columns: Array) -> Array:
@@ -60,6 +77,8 @@ class LinearMoments(Quadratic):
             u, s, v = thin_svd(r[:, :width])
             self.whiten = v / s
             self.b = u.T @ r[:, width]
+            if z is None:
+                self.svd = np.eye(len(s)), s, v
             self.least = 0.0 if z is not None else float(np.sum((r[:, width] - u @ self.b) ** 2))
         else:
             self.whiten = weighting / np.sqrt(self.nobs)

@@ -62,7 +62,7 @@ class Path:
         """Solve for one strength, from 0 to infinity."""
         strength = lam * self.quadratic.nobs
         if lam == 0:
-            gain = pinv(self.quadratic.a)
+            gain = self.quadratic.inverse
             return Solution(self.anchor + gain @ self.resid, gain, pinv(self.design) @ self.left, self.quadratic)
         if self.distance.power == 2:
             z_gain = (self.vt.T * (self.s / (self.s**2 + strength))) @ self.u.T
@@ -172,7 +172,7 @@ def unpenalised(loss: Loss, start: Array) -> Solution:
     """Minimise the loss alone. Directions that the rows do not identify stay at `start`."""
 
     def step(quadratic: Quadratic) -> Solution:
-        gain = pinv(quadratic.a)
+        gain = quadratic.inverse
         theta = start + gain @ (quadratic.b - quadratic.a @ start)
         return Solution(theta + gain @ (quadratic.b - quadratic.a @ theta), gain, np.zeros(0), quadratic)
 

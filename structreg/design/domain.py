@@ -61,7 +61,7 @@ class Domain:
     ) -> None:
         self.sample, self.curve, self.target, self.variables, self.dynamic = sample, curve, target, variables, dynamic
         self.order = np.arange(len(sample)) if dynamic else sample.canonical_order(curve.variables)
-        self.count = max(POINTS, 3 * len(curve.names))
+        self.count = max(POINTS, 2 * len(curve.names))
         rows = self._spread(min(len(sample), 2 * self.count))
         self.excerpt = sample.table.take(rows)
         if isinstance(curve, Basis):

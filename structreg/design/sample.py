@@ -1,7 +1,6 @@
 """The common sample: the rows that the model, its benchmark, groups and weights can all use."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -20,11 +19,13 @@ from structreg.design.cleaning import (
     read_table,
     require_columns,
 )
-from structreg.design.expression import Expression, Scope
+from structreg.design.expression import Expression
 from structreg.design.factors import finite
+from structreg.design.lags import History, Lags
+from structreg.design.scope import Scope
 from structreg.design.syntax import BENCHMARK_TERM
 from structreg.design.table import Points, Table
-from structreg.design.timeline import UNIT_STRIDE, Calendar, Lags, check_time_columns, read_clock
+from structreg.design.timeline import UNIT_STRIDE, check_time_columns, read_clock
 
 
 def as_column(scope: Scope, values: Any, argument: str) -> str | None:
@@ -37,38 +38,6 @@ def as_column(scope: Scope, values: Any, argument: str) -> str | None:
         return values
     scope.frame[f"({argument})"] = align(values, scope.frame.index, argument)
     return f"({argument})"
-
-
-@dataclass
-class History:
-    """Every row of a time series or panel, complete or not, in the order of `clock`."""
-
-    table: Table
-    clock: Array
-    calendar: Calendar
-    lags: Lags
-    units: pd.Index | None
-
-    def clock_of(self, index: pd.Index, labels: Any, argument: str) -> Array:
-        """Place new rows, with their panel units' `labels`, on the clock."""
-        clock = self.calendar.ticks(index, argument)
-        if self.units is not None:
-            codes, uniques = pd.factorize(np.asarray(labels), use_na_sentinel=False)
-            known = self.units.get_indexer(uniques)
-            clock = clock + np.where(known < 0, len(self.units) + np.arange(len(known)), known)[codes] * UNIT_STRIDE
-        if len(np.unique(clock)) < len(clock):
-            raise ValueError(
-                f"{argument} repeats the date {index[pd.Index(clock).duplicated()][0]}. Remove duplicates."
-            )
-        return clock
-
-    def merge(self, new: Table, clock: Array, recent: bool) -> tuple[Table, Array, Array]:
-        """Put new rows among the old, or only the `recent` old. Return the rows, their clock and the new positions."""
-        keep = np.isin(self.clock, clock[:, None] - np.arange(self.lags.reach + 2)) if recent else True
-        old = np.flatnonzero(keep & ~np.isin(self.clock, clock))
-        times = np.r_[self.clock[old], clock]
-        order = np.argsort(times)
-        return self.table.take(old).append(new).take(order), times[order], np.argsort(order)[len(old) :]
 
 
 class Sample:

@@ -1,16 +1,12 @@
-"""Time: reading an index as whole periods, and lags that cross neither a gap nor a unit."""
+"""Time: an index read as whole periods, on one clock for all the units of a panel."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from structreg.core.linalg import Array
-from structreg.design.expression import Expression
-from structreg.design.factors import finite
-from structreg.design.table import Table, take_or_missing
 
 UNIT_STRIDE = 2**40  # periods between the clocks of two panel units
 
@@ -135,30 +131,40 @@ def check_time_columns(frame: pd.DataFrame, clock: Array) -> None:
     """Refuse row numbers as time where a column of dates tells another story. `frame` is in the clock's order."""
     if frame.index.nlevels > 1 or frame.index.name is not None or frame.index.dtype.kind not in "iu":
         return
-    units, problems = split_clock(clock)[0], []
-    for name, column in frame.items():
-        dated = column.dtype.kind == "M" or isinstance(column.dtype, pd.PeriodDtype)
-        if not dated and str(name).lower() in ("date", "time", "period", "year", "yr"):
-            if column.dtype.kind not in "iuf":
-                column = pd.to_datetime(column.astype(str), errors="coerce", format="mixed")
-            elif (
-                pd.MultiIndex.from_arrays([units, column]).has_duplicates or (column % 1).any()
-            ):  # years beside quarters
-                column = column if (np.diff(column)[np.diff(units) == 0] < 0).any() else column.iloc[:0]
-        elif not dated:
-            continue
-        if len(column) and not column.hasnans and column.nunique() > 1:
-            index = pd.Index(column.round() if column.dtype.kind == "f" else column)
-            steps = np.diff(Calendar(index).ticks(index))
-            if np.array_equal(*(part[np.diff(units) == 0] for part in (steps, np.diff(clock)))):
-                return
-            problems.append(name)
+    units = split_clock(clock)[0] if (found := dict(_time_columns(frame))) else clock
+    within, problems = np.diff(units) == 0, []
+    for name, dates in found.items():
+        if dates.dtype.kind in "iu" and pd.MultiIndex.from_arrays([units, dates]).has_duplicates:
+            continue  # such as a cohort's year
+        if np.array_equal(np.diff(Calendar(dates).ticks(dates))[within], np.diff(clock)[within]):
+            return
+        problems.append(name)
     if problems:
         raise ValueError(
-            f"Lags follow the index, but the column {problems[0]!r} has another order, gaps or repeats. Use "
-            f"data.set_index({problems[0]!r}) or, if the rows are consecutive periods as they stand, "
-            "data.rename_axis('t')."
+            f"Lags follow the index, but the column {problems[0]!r} has another order, gaps or repeats. "
+            f"Index the data by time, as with data.set_index({problems[0]!r}) or, if the rows are "
+            "consecutive periods as they stand, name the index with data.rename_axis('t')."
         )
+
+
+def _time_columns(frame: pd.DataFrame) -> Iterator[tuple[Any, pd.Index]]:
+    """Yield the columns that hold time, by their type or their name. A year takes in its quarter or month."""
+    names = {str(name).lower(): name for name in frame.columns}
+    for position, (name, dtype) in enumerate(frame.dtypes.items()):
+        dated = dtype.kind == "M" or isinstance(dtype, pd.PeriodDtype)
+        if not dated and str(name).lower() not in ("date", "time", "period", "year", "yr"):
+            continue
+        column = frame.iloc[:, position]
+        if not dated and (numbers := pd.to_numeric(column, errors="coerce").astype(float)).notna().all():
+            for part, count in (("quarter", 4), ("month", 12)):
+                if str(name).lower() in ("year", "yr") and part in names:
+                    numbers = numbers * count + pd.to_numeric(frame[names[part]], errors="coerce").astype(float)
+                    break
+            column = numbers.astype(np.int64) if (numbers % 1 == 0).all() else numbers * np.nan
+        elif not dated:
+            column = pd.to_datetime(column.astype(str), errors="coerce", format="mixed")
+        if not column.hasnans and column.nunique() > 1:
+            yield name, pd.Index(column)
 
 
 def split_clock(clock: Array) -> tuple[Array, Array]:
@@ -173,51 +179,3 @@ def locate(clock: Array, wanted: Array) -> Array:
         return np.where((wanted >= clock[0]) & (wanted <= clock[-1]), wanted - clock[0], -1)
     found = np.minimum(np.searchsorted(clock, wanted), len(clock) - 1)
     return np.where(clock[found] == wanted, found, -1)
-
-
-@dataclass(frozen=True)
-class Lags:
-    """The lag columns of a model: for each name, the expression and the distance."""
-
-    columns: Mapping[str, tuple[Expression, int]]
-    outcome: Expression
-
-    @property
-    def reach(self) -> int:
-        """How many periods back the lags can look."""
-        depth: dict[str, int] = {}
-        for name, (expression, distance) in self.columns.items():
-            depth[name] = distance + max((depth.get(source, 0) for source in expression.variables), default=0)
-        return max(depth.values(), default=0)
-
-    def sources(self, name: str) -> set[str]:
-        """Return the data's columns from which a column is made."""
-        if name not in self.columns:
-            return {name}
-        return set().union(*map(self.sources, self.columns[name][0].variables))
-
-    def add(self, table: Table, clock: Array, learn: bool = False) -> Table:
-        """Add the lag columns to rows that are in the order of `clock`."""
-        evaluated: dict[str, tuple[Any, Array]] = {}
-        for name, (expression, distance) in self.columns.items():
-            if expression.code not in evaluated:
-                evaluated[expression.code] = _evaluate(expression, self.outcome, table, clock, learn)
-            values, times = evaluated[expression.code]
-            rows = locate(times, clock - distance) if len(times) else np.full(len(clock), -1)
-            table = table.assign({name: take_or_missing(values, rows)})
-        return table
-
-
-def _evaluate(
-    expression: Expression, outcome: Expression, table: Table, clock: Array, learn: bool
-) -> tuple[Any, Array]:
-    """Return an expression's values and their times, at the rows that have its inputs."""
-    if expression.column is not None:
-        return table[expression.column], clock
-    if expression.text == outcome.text and outcome.code in table:  # its future values are forecasts
-        return table[outcome.code], clock
-    present = np.flatnonzero(~table.missing(expression.variables))
-    part = table.select(expression.variables).take(present)
-    if not len(part):
-        return np.zeros(1), clock[present]
-    return finite(expression.learn(part) if learn else expression(part), expression, part), clock[present]

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from structreg.core.covariance import Covariance
-from structreg.core.linalg import Array, Rows, merge_roots, pinv, thin_svd
+from structreg.core.linalg import Array, Rows, merge_roots, thin_svd
 from structreg.core.losses import Deviance, Loss, Moments, Squares
 from structreg.core.posterior import Block, Departure, Posterior, mix, normalise
 from structreg.core.quadratic import LinearMoments, Quadratic
@@ -88,18 +88,15 @@ def average(
     first = next(iter(anchors.values()))
     theta = first.problem.start if isinstance(loss, Deviance) and not first.linear else first.theta
     quadratic = loss.local(theta)
-    rank = len(thin_svd(quadratic.a)[1])
+    rank = quadratic.rank
     instrumented = isinstance(loss, Moments) or getattr(loss, "z", None) is not None
-    design_rank = (
-        len(thin_svd(Squares(loss.index, loss.y, None).local(theta).a)[1])
-        if instrumented and rank < len(theta)
-        else rank
-    )
+    design_rank = Squares(loss.index, loss.y, None).local(theta).rank if instrumented and rank < len(theta) else rank
     roomy = loss.nobs >= rank + SPARE_ROWS
     identified = roomy and design_rank >= len(theta) - (first.problem.term is not None)
     priors = [Prior(anchor, distance, identified) for anchor in anchors.values()]
     for prior in priors if strict else ():
-        _refuse_unidentified(quadratic.a, prior.free, first.problem.curve.names)
+        if rank < len(theta):
+            _refuse_unidentified(quadratic.a, prior.free, first.problem.curve.names)
 
     # The noise is measured at the unpenalised fit where that is reliable, and else at the posterior.
     reliable = roomy and not instrumented
@@ -109,7 +106,7 @@ def average(
     for turn in range(passes):
         pilot = theta
         if reliable or turn == 0:
-            gain = pinv(quadratic.a) if roomy else partial_out(quadratic.a, priors[0].free, priors[0].free)[0]
+            gain = quadratic.inverse if roomy else partial_out(quadratic.a, priors[0].free, priors[0].free)[0]
             pilot, df = theta + gain @ (quadratic.b - quadratic.a @ theta), float(np.sum(gain * quadratic.a.T))
         noise = quadratic.noise(pilot, covariance, df)
         misfit = 0.0
@@ -186,7 +183,7 @@ def _equivalent_strengths(
     """Express the fit, and each candidate, as the one strength that spends as many degrees of freedom."""
     units = (distance or curve_distance(prior.anchor.x, prior.anchor.problem.curve.intercept)).units
     path = Path(quadratic, prior.anchor.theta, Distance(prior.free, units))
-    path.s = path.s[: len(thin_svd(quadratic.a)[1]) - posterior.free]
+    path.s = path.s[: quadratic.rank - posterior.free]
     lams = path.grid()
     dfs = np.sum(path.s**2 / (path.s**2 + quadratic.nobs * lams[:, None] + 1e-300), axis=1)
     nearest = np.abs(posterior.dfs[:, None] - dfs).argmin(axis=1)

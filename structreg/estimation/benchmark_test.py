@@ -43,7 +43,7 @@ def score_test(
         theta = refit(loss, theta, effects).theta
     quadratic = loss.local(theta)
     plain = Covariance("HC0") if covariance.kind.startswith("HC") else replace(covariance, corrected=False)
-    seen = thin_svd(quadratic.a)[0]
+    seen = quadratic.svd[0]
     noise = seen.T @ quadratic.noise(theta, plain, 0) @ seen
     if isinstance(theory, FormulaTheory) and theory.linear:
         moved = thin_svd(seen.T @ quadratic.project(theory.loss.index.jacobian(theta)), 1e-8)[0]

@@ -53,7 +53,7 @@ def estimate(problem: Problem, settings: Settings) -> Fit:
         root=_bootstrap(problem, settings) if settings.draws else fit.root,
         stages=stages,
         anchor_fit=anchors[max(fit.weights, key=fit.weights.__getitem__)].fit if fit.weights else anchor.fit,
-        unidentified=len(fit.theta) - len(thin_svd(filled.loss.local(fit.theta).a)[1]),
+        unidentified=len(fit.theta) - filled.loss.local(fit.theta).rank,
         absorbed=None if column is None else anchor.errors,
         column=column,
     )

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import optimize, stats
 
 from structreg.core.covariance import Covariance
-from structreg.core.linalg import Array, Rows, complement, pinv, root, thin_svd, triangular
+from structreg.core.linalg import Array, Rows, complement, pinv, root, row_norms, thin_svd, triangular
 from structreg.core.losses import Loss, Moments, Squares
 from structreg.core.quadratic import LinearMoments
 from structreg.core.solver import unpenalised
@@ -123,19 +123,16 @@ class ReducedForm:
         size = self.total.shape[1]
         return self._meat(np.eye(self.count), np.eye(size), True).reshape(self.count, size, self.count, size)
 
-    def anderson_rubin(self, value: Array) -> tuple[float, float]:
-        """Test that the endogenous working coefficients equal `value`: an F test, or a robust score test."""
-        contrast = np.r_[-value, 1.0]
-        moments = self.coefficients @ contrast
+    def anderson_rubin(self, values: Array) -> tuple[Array, Array]:
+        """Test that the endogenous working coefficients equal a row of `values`: by F, or a robust score test."""
+        contrasts = np.column_stack([-values, np.ones(len(values))])
+        moments = contrasts @ self.coefficients.T
         if self.covariance.kind == "nonrobust":
-            statistic = moments @ moments / self.count / (np.sum((self.residual @ contrast) ** 2) / self.df)
-            return statistic, stats.f.sf(statistic, self.count, self.df)
-        statistic = (
-            moments
-            @ np.linalg.pinv(np.einsum("iajb,a,b->ij", self._null_meat, contrast, contrast), hermitian=True)
-            @ moments
-        )
-        return statistic, stats.chi2.sf(statistic, self.count)
+            statistics = (row_norms(moments) / row_norms(contrasts @ self.residual.T)) ** 2 * self.df / self.count
+            return statistics, stats.f.sf(statistics, self.count, self.df)
+        noise = np.einsum("iajb,ka,kb->kij", self._null_meat, contrasts, contrasts)
+        statistics = np.einsum("ki,kij,kj->k", moments, np.linalg.pinv(noise, hermitian=True), moments)
+        return statistics, stats.chi2.sf(statistics, self.count)
 
     def anderson_rubin_set(self, alpha: float) -> list[tuple[float, float]]:
         """Invert the test for one endogenous column, over the whole line."""
@@ -143,16 +140,19 @@ class ReducedForm:
         centre = first @ second / (first @ first)
         scale = np.linalg.norm(self.total @ [-centre, 1.0]) / np.sqrt(self.nobs * (first @ first))
 
-        def margin(angle: float) -> float:
-            return self.anderson_rubin(np.array([centre + scale * np.tan(angle)]))[1] - alpha
+        def margin(angles: Array) -> Array:
+            return self.anderson_rubin(centre + scale * np.tan(angles).reshape(-1, 1))[1] - alpha
 
         angles = np.linspace(-1, 1, 801) * (np.pi / 2 - 1e-9)
-        inside = np.array([margin(angle) > 0 for angle in angles])
-        ends = [
-            centre + scale * np.tan(optimize.brentq(margin, *angles[k : k + 2], xtol=1e-14))
-            for k in np.flatnonzero(np.diff(inside))
-        ]
-        ends = [-np.inf] * int(inside[0]) + ends + [np.inf] * int(inside[-1])
+        inside = margin(angles) > 0
+        crossings = (
+            optimize.brentq(lambda angle: margin(angle)[0], *angles[k : k + 2]) for k in np.flatnonzero(np.diff(inside))
+        )
+        ends = (
+            [-np.inf] * int(inside[0])
+            + [centre + scale * np.tan(angle) for angle in crossings]
+            + [np.inf] * int(inside[-1])
+        )
         return list(zip(ends[::2], ends[1::2], strict=True))
 
     def wu_hausman(self) -> tuple[float, int, int]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from structreg.core.covariance import Covariance
-from structreg.core.linalg import ALL, Array, merge_roots, pinv, root, scaled_root, thin_svd
+from structreg.core.linalg import ALL, Array, merge_roots, root, scaled_root, thin_svd
 from structreg.core.quadratic import Quadratic
 from structreg.core.solver import Solution
 from structreg.estimation.anchor import Anchor
@@ -27,7 +27,7 @@ def sampling_root(
         members[2 * k, second], members[2 * k + 1, first] = 1, 1
         on_anchor = np.eye(len(theta)) - solution.gain @ solution.quadratic.a
         own = solution.quadratic is quadratic
-        loadings.append(solution.gain @ (scores if own else pinv(solution.quadratic.a).T @ quadratic.a.T @ scores))
+        loadings.append(solution.gain @ (scores if own else solution.quadratic.inverse.T @ quadratic.a.T @ scores))
         loadings.append(on_anchor @ influence * quadratic.nobs / len(first))
         leaning += on_anchor
     overlap = root((members @ members.T).astype(float) / quadratic.nobs)
@@ -69,6 +69,6 @@ def _joint_root(
     slopes = np.sum(patterns * proxies, axis=0) / np.maximum(np.sum(proxies**2, axis=0), 1e-300)
     response = (changes.T @ patterns * slopes) @ directions.T
     if len(sizes) >= count - 1:  # more directions than folds: the unseen ones behave like the last one seen
-        response += sizes[-1] * slopes[-1] * pinv(quadratic.a) @ (np.eye(size) - directions @ directions.T)
+        response += sizes[-1] * slopes[-1] * quadratic.inverse @ (np.eye(size) - directions @ directions.T)
     residual = (changes - sums @ response.T).T * np.sqrt(count / max(count - 2, 1) / share)
     return np.c_[noise, np.zeros((size, count))], np.c_[response @ noise, residual], nothing

@@ -11,8 +11,9 @@ from structreg.core.linalg import Array
 from structreg.core.solver import unpenalised
 from structreg.design.caller import caller_names
 from structreg.design.cleaning import as_frame
-from structreg.design.expression import Expression, Scope
+from structreg.design.expression import Expression
 from structreg.design.future import Future
+from structreg.design.scope import Scope
 from structreg.design.syntax import BENCHMARK_TERM, Formula, parse
 from structreg.design.table import Points
 from structreg.design.timeline import split_clock

@@ -16,8 +16,9 @@ from structreg.design.basis import Basis
 from structreg.design.caller import caller_names
 from structreg.design.cleaning import as_frame
 from structreg.design.domain import Domain
-from structreg.design.expression import Expression, Scope
+from structreg.design.expression import Expression
 from structreg.design.sample import Sample, as_column
+from structreg.design.scope import Scope
 from structreg.design.syntax import BENCHMARK_TERM, Formula, parse
 from structreg.design.table import Points, Table
 from structreg.design.target import read_target

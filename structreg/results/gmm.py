@@ -211,7 +211,9 @@ class SREGMMResults(CommonResults, IVGMMResults):
         if np.size(value) not in (1, inside.sum()):
             raise ValueError(f"value needs one number, or one for each of the {inside.sum()} endogenous columns.")
         to_working = self.model.curve.from_params[np.ix_(inside, inside)]
-        statistic, _ = form.anderson_rubin(to_working @ np.broadcast_to(np.asarray(value, dtype=float), inside.sum()))
+        statistic = float(
+            form.anderson_rubin(np.broadcast_to(np.asarray(value, dtype=float), (1, inside.sum())) @ to_working.T)[0][0]
+        )
         found = None
         if inside.sum() == 1:
             found = [

@@ -144,14 +144,14 @@ def summarise(
 
 def _theory_notes(results: Any) -> list[str]:
     fit, ranges = results._fit, results._problem.domain.target.ranges
-    if len(fit.stages) > 1:
+    if len(fit.weights) > 1:
         notes = [
             "Benchmarks and their weights: "
             + "; ".join(f"{name} {w:.3f}" for name, w in results.benchmark_weights.items())
             + "."
         ]
     else:
-        notes = [f"Benchmark: {next(iter(fit.stages))}"]
+        notes = [f"Benchmark: {', '.join(fit.stages)}"]
     if ranges:
         notes.append(
             "Target: "

@@ -13,8 +13,8 @@ from structreg.core.losses import Deviance, Index, Loss, SeparationError, Square
 from structreg.core.solver import Solution, unpenalised
 from structreg.design.basis import Basis
 from structreg.design.domain import refuse_collinear
-from structreg.design.expression import Scope
 from structreg.design.sample import Sample, read_outcome
+from structreg.design.scope import Scope
 from structreg.design.syntax import BENCHMARK_TERM, parse
 from structreg.design.table import Points
 from structreg.theory.base import Fitted, Scale, Theory

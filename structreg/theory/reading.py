@@ -8,7 +8,7 @@ import pandas as pd
 
 from structreg.core.linalg import Array
 from structreg.design.caller import snapshot
-from structreg.design.expression import Scope
+from structreg.design.scope import Scope
 from structreg.theory.base import Scale, Theory
 from structreg.theory.blackbox import Calibrated, ObjectTheory
 from structreg.theory.formula import FormulaTheory

@@ -152,6 +152,14 @@ def test_stages_keep_time_order(macro):
     close(fit.anchor, [0, 1, 0, 0], atol=1e-10)
 
 
+def test_a_range_target_keeps_the_rows_one_path(macro):
+    def rule(data):
+        return 0.9 * data.tbilrate.shift() + 0.1 * data.infl.shift() - 0.2 * data.unemp
+
+    fit = srf.sre_arx(FORMULA, macro, rule, {"infl": (-10, 30), "unemp": (2, 15)}, lags=1).fit()
+    close(fit.anchor, [0, 0.9, 0.1, -0.2], atol=1e-10)
+
+
 def test_a_benchmark_may_simulate_whole_paths(macro):
     class Simulated:
         def simulate(self, data, rng):

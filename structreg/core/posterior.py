@@ -11,7 +11,7 @@ from structreg.core.solver import partial_out
 
 MAX_COMBINATIONS = 500  # of the blocks' candidates; more than this are sampled
 UNITS_PER_DIMENSION = 30  # rows or clusters at which the robust noise gets half the weight
-DOUBT = 2.0  # factor on the variance owed to the prior, so that intervals cover each truth and not only their average
+DOUBT = 3.0  # factor on the variance owed to the prior, so that intervals cover each truth and not only their average
 MISFIT_SHARE = 0.5  # how much of a misfit counts as noise, and how much of its root may be spent
 
 

@@ -155,6 +155,8 @@ class Domain:
 
     def _cross(self, rows: Array, swept: list[str], stale: list[str]) -> Points:
         real, frame = self.sample.points.take(rows), None if self.dynamic else self.target.rows
+        if self.dynamic and swept:
+            return self._sweep_history(rows, swept, stale)
         table = real.table.assign({name: np.full(len(rows), np.nan) for name in stale})
         for name, levels in zip(swept, _lattice(len(rows), len(swept)), strict=True):
             values = self._sweep(name, levels)
@@ -162,9 +164,20 @@ class Domain:
             table = table.assign({name: values} | {lag: table[lag] + values - table[name] for lag in lags})
         if frame is not None and set(frame.columns) & set(self.variables) - set(swept):
             table = table.append(self._fill(frame, stale))
-        if self.dynamic and swept:
-            table = real.table.append(table)
         return self._place(table) if swept or frame is not None else real
+
+    def _sweep_history(self, rows: Array, swept: list[str], stale: list[str]) -> Points:
+        """Sweep variables through the whole series and rebuild the lags, so that the rows stay one path."""
+        sample, history = self.sample, self.sample.history
+        assert history is not None
+        size = len(history.table)
+        columns = {
+            name: self._sweep(name, levels) for name, levels in zip(swept, _lattice(size, len(swept)), strict=True)
+        }
+        context = history.table.assign(columns | {name: np.full(size, np.nan) for name in stale})
+        context = sample.lags.add(sample.with_outcome(context), history.clock)
+        table = sample.table.take(rows).assign(context.take(sample.rows[rows]).columns)
+        return Points(table, context, sample.rows[rows])
 
     def _place(self, table: Table) -> Points:
         """Make synthetic rows into points. They have no history, and keep their dates only if dynamic."""

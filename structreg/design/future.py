@@ -27,8 +27,8 @@ class Future:
     """
 
     def __init__(self, sample: Sample, steps: int, exog: Any, variables: list[str], argument: str = "exog") -> None:
-        if not isinstance(steps, int | np.integer) or not 1 <= steps <= 10_000:
-            raise ValueError(f"steps must be a whole number from 1 to 10,000, not {steps!r}.")
+        if not isinstance(steps, int | np.integer) or not 1 <= steps <= 2_000:
+            raise ValueError(f"steps must be a whole number from 1 to 2,000, not {steps!r}.")
         assert sample.history is not None
         self.sample, self.steps, history = sample, steps, sample.history
         self.outcome = sample.outcome.column or sample.outcome.code

@@ -199,7 +199,7 @@ class Sample:
             return Points(table)
         clock = self.history.clock_of(table.index, table.columns.get(self.group_column or ""), argument)
         context, clock, rows = self.history.merge(table, clock, recent=not self.keep_all)
-        context = self.lags.add(self._with_outcome(context), clock)
+        context = self.lags.add(self.with_outcome(context), clock)
         points = Points(context.take(rows), context, rows).assign({name: table[name] for name in given})
         if len(table) and points.table.missing(lagged).all():
             require_columns(set().union(*map(self.lags.sources, lagged)), frame.columns, argument)
@@ -217,10 +217,10 @@ class Sample:
         check_time_columns(
             self.frame if len(clock) == len(self.frame) and order is ALL else self.frame.iloc[self.positions], clock
         )
-        table = self.lags.add(self._with_outcome(table.take(order), learn=True), clock, learn=True)
+        table = self.lags.add(self.with_outcome(table.take(order), learn=True), clock, learn=True)
         return History(table, clock, calendar, self.lags, None if labels is None else pd.Index(labels))
 
-    def _with_outcome(self, table: Table, learn: bool = False) -> Table:
+    def with_outcome(self, table: Table, learn: bool = False) -> Table:
         """Store a transformed outcome as a column, so that forecasts can fill it."""
         if self.outcome.column is not None or set(self.outcome.variables) & set(self.lags.columns):
             return table

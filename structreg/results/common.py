@@ -201,7 +201,7 @@ class CommonResults(Plots):
         tables = {("this fit", ""): self.effect(var, at)}
         for lam in lams if len(self._fit.stages) == 1 else ():
             try:
-                tables["lam", f"{lam:g}"] = self._refit(lam=lam, cv=None, radius=None).effect(var, at)
+                tables["lam", f"{lam:g}"] = self._at_strength(lam).effect(var, at)
             except ValueError:
                 if lam != 0:
                     raise
@@ -223,6 +223,12 @@ class CommonResults(Plots):
 
     def _refit(self, **changes: Any) -> Any:
         return self.model._fit(self._options | changes)
+
+    def _at_strength(self, lam: float) -> Any:
+        """Refit at a fixed strength. Rows are split only for a ``benchmark()`` column, so that paths are smooth."""
+        return self._refit(
+            lam=lam, cv=None, radius=None, split=None if self._fit.column is None else self._options["split"]
+        )
 
     @cached_property
     def _flexible(self) -> Array:

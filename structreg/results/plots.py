@@ -19,7 +19,7 @@ class Plots(Effects):
     """Curves in one variable are averaged over the sample's values of the others."""
 
     _flexible: Any
-    _refit: Any
+    _at_strength: Any
     tuning: Any
 
     def plot(self, var: str, alpha: float = 0.05, ax: Any = None) -> Any:
@@ -94,9 +94,7 @@ class Plots(Effects):
         if len(this) > 1 and not self.model.dynamic:
             raise ValueError("plot_path draws one effect. Give at= one point.")
         lams = np.r_[[0.0] * (not self._fit.unidentified), np.logspace(-7, 2, 19), np.inf]
-        path = pd.concat(
-            [self._refit(lam=lam, cv=None, radius=None).effect(var, at, alpha=alpha).iloc[:1] for lam in lams]
-        )
+        path = pd.concat([self._at_strength(lam).effect(var, at, alpha=alpha).iloc[:1] for lam in lams])
         ax = style.axes(ax, "lam, from pure data to pure theory", f"effect of {var}")
         x, _ = _lam_axis(ax, lams, self._fit.lam)
         ax.plot(x, path["estimate"].to_numpy(), **style.LINES["sre"] | {"label": "fixed lam"})
@@ -149,7 +147,7 @@ def _lam_axis(ax: Any, lams: Array, chosen: float) -> tuple[Array, float]:
     """Place strengths on a logarithmic axis with 0 and infinity at its ends."""
     inner = np.log10(lams[(lams > 0) & np.isfinite(lams)])
     low, high = (inner.min() - 1, inner.max() + 1) if len(inner) else (0, 1)
-    powers = np.arange(np.ceil(low + 0.8), high - 0.7, max(1, (high - low) // 7))
+    powers = np.arange(np.ceil(low + 0.8), high - 0.7, np.ceil((high - low) / 6))
     ax.set_xticks([low, *powers, high], ["0", *(f"$10^{{{power:.0f}}}$" for power in powers), r"$\infty$"])
     with np.errstate(divide="ignore"):
         return np.clip(np.log10(lams), low, high), float(np.clip(np.log10(chosen), low, high))

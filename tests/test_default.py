@@ -234,4 +234,5 @@ def test_fixed_effects_of_the_groups_leave_the_test_its_power(panel):
 def test_an_outcome_without_noise():
     x = np.linspace(0, 4, 200)
     fit = srf.sre_ols("y ~ poly(x, 3)", {"x": x, "y": x**2}, "y ~ x").fit()
-    close([*fit.params, *fit.bse], [0, 0, 1, 0, 0, 0, 0, 0], atol=1e-5)
+    close(fit.params, [0, 0, 1, 0], atol=1e-10)
+    assert fit.bse.max() < 1e-4

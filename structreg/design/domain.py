@@ -94,7 +94,11 @@ class Domain:
         """Return the columns in use that are functions of `name`, leaving lags aside."""
         names = self.variables if candidates is None else candidates
         lags = self.sample.lags.columns
-        return [] if name in lags else derived_columns(self.excerpt, name, [c for c in names if c not in lags])
+        return (
+            []
+            if name in lags
+            else derived_columns(self.excerpt, name, [c for c in names if c not in lags and c != BENCHMARK_TERM])
+        )
 
     def _movers(self, name: str) -> list[str]:
         """Return a column and, if it is a plain lag, the column that it lags."""

@@ -4,81 +4,19 @@ import numpy as np
 from scipy.special import chdtrc
 
 from structreg.core.covariance import Covariance
-from structreg.core.linalg import Array, Rows, merge_roots, thin_svd
+from structreg.core.linalg import Array, Rows, thin_svd
 from structreg.core.losses import Deviance, Loss, Moments, Squares
-from structreg.core.posterior import Block, Departure, Posterior, mix, normalise
+from structreg.core.posterior import Posterior, mix, normalise
 from structreg.core.quadratic import LinearMoments, Quadratic
 from structreg.core.solver import MAX_ITERATIONS, ConvergenceError, Distance, Path, partial_out
 from structreg.design.domain import refuse_collinear
 from structreg.estimation.anchor import Anchor
 from structreg.estimation.penalties import curve_distance
-from structreg.estimation.prior import MOST_FAMILIES, Family, families, next_terms, rescaling
+from structreg.estimation.prior import Prior
 from structreg.estimation.records import Fit
+from structreg.estimation.shapes import next_terms
 
-WIDENING = 10.0  # prior standard deviations per standard error of a black-box benchmark
 SPARE_ROWS = 10  # beyond the columns, for unpenalised residuals to measure the noise
-
-
-class Prior:
-    """The prior around one anchor.
-
-    Attributes
-    ----------
-    controls : ndarray
-        Directions that no theory restricts: the intercept and, beside a curve or if very many, the linear terms.
-    free : ndarray
-        Those and the directions that a linear benchmark estimates.
-    """
-
-    def __init__(self, anchor: Anchor, distance: Distance | None, identified: bool) -> None:
-        self.anchor = anchor
-        problem, size = anchor.problem, len(anchor.theta)
-        self.fixed: list[Block] = []
-        if distance is None:
-            curved = [part for part in problem.domain.parts if part.axes]
-            linear = [part for part in problem.domain.parts if not part.axes]
-            beside_curve = curved and not problem.domain.dynamic
-            held = (
-                linear
-                if identified and (beside_curve or len(linear) > MOST_FAMILIES and not problem.domain.dynamic)
-                else []
-            )
-            columns = [j for part in held for j in part.columns]
-            self.controls = np.eye(size)[:, columns + [problem.curve.intercept] * (problem.curve.intercept is not None)]
-            self.families = families(anchor, curved, [] if held else linear)
-        else:
-            self.controls, units = distance.free, distance.units / np.sqrt(max(distance.units.shape[1], 1))
-            self.families = [Family(units, np.eye(units.shape[1])[None], np.ones(1))] if units.size else []
-        self.free = self.controls
-        if anchor.linear and problem.term is None:
-            key = ("free", anchor.theory.name, self.controls.tobytes())
-            self.free = anchor.once(key, lambda: _span(anchor.x, self.controls, anchor.estimated_directions()))
-        elif anchor.errors.size:
-            errors = merge_roots(anchor.errors)
-            self.fixed.append(Block(errors, WIDENING * np.eye(errors.shape[1])[None], np.zeros(1)))
-        if distance is None or problem.term is not None:
-            self.fixed.append(rescaling(anchor))
-        span = anchor.once(("span", self.free.tobytes()), lambda: thin_svd(anchor.x @ self.free)[0])
-
-        def restricted(basis: Array) -> bool:
-            curves = anchor.x @ basis
-            return bool(np.linalg.norm(curves - span @ (span.T @ curves)) > 1e-6 * np.linalg.norm(curves))
-
-        self.families = [family for family in self.families if restricted(family.basis)]
-        self.fixed = [block for block in self.fixed if restricted(block.basis)]
-
-    def posterior(self, quadratic: Quadratic, noise: Array, units: float, misfit: float) -> Posterior:
-        departure = Departure(quadratic, self.anchor.theta, self.free, noise, units)
-        information = np.sum(quadratic.project(np.ones((quadratic.nobs, 1))) ** 2) or quadratic.nobs
-        if self.anchor.problem.curve.intercept is None and isinstance(self.anchor.problem.loss, Squares):
-            information = quadratic.nobs
-        gain, _ = partial_out(quadratic.a, self.controls, self.controls)
-        signal = np.sum((quadratic.b - quadratic.a @ (gain @ quadratic.b)) ** 2)
-        spread = np.sqrt((quadratic.nobs * departure.variance + signal) / information)
-        loss = self.anchor.problem.loss
-        linked = isinstance(loss, Deviance) and type(loss.family.link).__name__ in ("Log", "Logit", "Probit", "CLogLog")
-        blocks = [family.block(np.sqrt(departure.variance / information), spread, linked) for family in self.families]
-        return departure.average(blocks + self.fixed if departure.observed.size else [], misfit)
 
 
 def average(
@@ -94,13 +32,13 @@ def average(
     roomy = loss.nobs >= rank + SPARE_ROWS
     identified = roomy and design_rank >= len(theta) - (first.problem.term is not None)
     priors = [Prior(anchor, distance, identified) for anchor in anchors.values()]
-    for prior in priors if strict else ():
-        if rank < len(theta):
+    if strict and rank < len(theta):
+        for prior in priors:
             _refuse_unidentified(quadratic.a, prior.free, first.problem.curve.names)
 
     # The noise is measured at the unpenalised fit where that is reliable, and else at the posterior.
     reliable = roomy and not instrumented
-    passes, df = MAX_ITERATIONS if not loss.exact else 1 if reliable else 2 if roomy else 8, 0.0
+    passes = MAX_ITERATIONS if not loss.exact else 1 if reliable else 2 if roomy else 8
     extra = next_terms(first.problem, rows) if reliable else np.zeros(0)
     damping, previous = 1.0, np.zeros(len(theta))
     for turn in range(passes):
@@ -160,14 +98,6 @@ def _safe_step(loss: Loss, theta: Array, proposal: Array, slack: float) -> Array
             break
         proposal = (theta + proposal) / 2
     return proposal
-
-
-def _span(x: Array, *directions: Array) -> Array:
-    """Merge directions, dropping those that draw the same curves at the points `x`."""
-    stacked = np.hstack(directions)
-    stacked = stacked / np.maximum(np.linalg.norm(x @ stacked, axis=0), 1e-100)
-    _, s, v = thin_svd(x @ stacked, 1e-5)
-    return stacked @ (v / s)
 
 
 def _refuse_unidentified(a: Array, free: Array, names: list[str]) -> None:

@@ -43,7 +43,8 @@ class Model:
     ----------
     formula : str
     endog, exog : ndarray
-        The outcome and the formula's columns, at the rows used.
+        The outcome and the formula's columns, at the rows used. A ``benchmark()`` column is
+        NaN, since it belongs to a fit.
     endog_names : str
     exog_names : list of str
     """
@@ -300,7 +301,10 @@ class Model:
 
     @cached_property
     def exog(self) -> Array:
-        return self.problem.loss.index.jacobian(self.problem.start) @ self.curve.from_params
+        exog = self.problem.loss.index.jacobian(self.problem.start) @ self.curve.from_params
+        if self.problem.term is not None:
+            exog[:, self.problem.term] = np.nan
+        return exog
 
     @property
     def endog_names(self) -> str:

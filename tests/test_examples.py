@@ -4,8 +4,12 @@ import re
 import runpy
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 from helpers import close
+
+import structreg.formula.api as srf
 
 ROOT = Path(__file__).parents[1]
 
@@ -31,3 +35,16 @@ def test_readme_example():
     names = {}
     exec(re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.S).group(1), names)
     assert names["res"].nobs == 167
+
+
+def test_benchmark_recipes_fit():
+    rng = np.random.default_rng(0)
+    names = (
+        "q p cost share outside quality Y K L wage educ exper income trade distance gdp_o gdp_d rate infl gap unemp y"
+    )
+    data = pd.DataFrame({name: rng.uniform(1, 2, 80) for name in names.split()})
+    recipes = re.findall(r'\| `"(.*?)"` \|', (ROOT / "docs" / "benchmarks.md").read_text(encoding="utf-8"))
+    assert len(recipes) > 10
+    for recipe in recipes:
+        fit = srf.sre_ols(recipe.split("~")[0] + "~ benchmark() + cost", data, recipe).fit()
+        assert np.isfinite(fit.bse).all()

@@ -83,16 +83,12 @@ def out_of_fold(problem: Problem, first: FirstStage, pairs: Pairs) -> Array:
     """Predict each second-stage row from the fits of its own splits, and any other row from all."""
     points, total, count = problem.points, np.zeros(problem.loss.nobs), np.zeros(problem.loss.nobs)
     for fit, (_, second) in zip(first.fits, pairs, strict=True):
-        total[second] += fit.predict(points.take(second))
+        predicted = fit.predict(points.take(second))
+        total[second] += predicted
         count[second] += 1
     if points.context is None and isinstance(fit, ObjectFit) and hasattr(fit.public, "predict"):
-        few = second[:: max(len(second) // 3, 1)][:2]
-        if not np.allclose(
-            fit.predict(points.take(few)),
-            fit.predict(points.take(second))[np.searchsorted(second, few)],
-            1e-5,
-            1e-5 * total.std(),
-        ):
+        few = np.arange(len(second))[:: max(len(second) // 3, 1)][:2]
+        if not np.allclose(fit.predict(points.take(second[few])), predicted[few], 1e-5, 1e-5 * total.std()):
             raise BenchmarkError(
                 "The benchmark's prediction for a row depends on the other rows. Compute means and the like in fit, "
                 "not in predict."

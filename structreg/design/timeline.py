@@ -102,9 +102,9 @@ def _date_kind(dates: pd.DatetimeIndex) -> str:
         return "month end"
     if local.day.nunique() == 1:
         return "month"
-    if local.to_period("M").is_unique and local.weekday.nunique() > 1:
+    if local.to_period("M").is_unique and local.day_of_week.nunique() > 1:
         return "business month start" if local.day.max() <= 4 else "business month end"
-    return "business day" if local.weekday.max() < 5 and local.weekday.nunique() == 5 else "day"
+    return "business day" if local.day_of_week.max() < 5 and local.day_of_week.nunique() == 5 else "day"
 
 
 def read_clock(index: pd.Index, units: Array | None) -> tuple[Calendar, Array]:

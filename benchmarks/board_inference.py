@@ -57,7 +57,7 @@ def run(options):
     rows, benchmarks = {}, {"formula": "y ~ np.sqrt(x)", "black box": POWER, "function": lambda d: np.sqrt(d.x)}
     right = {
         noise: problem("", lambda d: np.sqrt(d.x), "y ~ poly(x, 4)", None, 400, 0.3, (1, 4), (1, 6), **settings)
-        for noise, settings in NOISES.items()
+        for noise, settings in (NOISES | {"12 clusters": {"clusters": 12}}).items()
     }
     for noise, scenario in right.items():
         rows[noise] = {

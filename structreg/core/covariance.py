@@ -67,10 +67,11 @@ class Covariance:
         elif self.groups is None:
             parts = map(scores, blocks(nobs, width))
         else:
-            parts = iter([self._group_sums(scores, nobs, width)])
+            parts = iter([self.group_sums(scores, nobs, width)])
         return sum(part.T @ part for part in parts)  # type: ignore[return-value]
 
-    def _group_sums(self, scores: Scores, nobs: int, width: int) -> Array:
+    def group_sums(self, scores: Scores, nobs: int, width: int) -> Array:
+        """Return each cluster's sum of the scores."""
         assert self.groups is not None
         count = int(self.units(nobs))
         sums, size = np.zeros((count, width)), max(2 * count, 50_000)

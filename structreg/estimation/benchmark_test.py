@@ -58,6 +58,19 @@ def score_test(
             f"clusters or spans of time are too few to test {tested.shape[1]} restrictions. "
             "Add the controls to the benchmark, or use fewer terms."
         )
-    whiten = pinv(root(tested.T @ noise @ tested), 1e-6)
-    moments = whiten @ tested.T @ seen.T @ (quadratic.b - quadratic.a @ theta)
-    return float(moments @ moments), len(thin_svd(whiten)[1])
+    whiten = pinv(root(tested.T @ noise @ tested), 1e-6) @ tested.T @ seen.T
+    moments, df = whiten @ (quadratic.b - quadratic.a @ theta), len(thin_svd(whiten)[1])
+    statistic = float(moments @ moments)
+    if covariance.kind == "cluster" and df:
+        sums = covariance.group_sums(quadratic.scores(theta, plain), loss.nobs, len(quadratic.b))
+        statistic = _widened(statistic, df, np.sum((sums @ whiten.T) ** 2, axis=1)) * (units - 1) / units
+    return statistic, df
+
+
+def _widened(statistic: float, df: int, leverages: Array) -> float:
+    """Give a clustered statistic a chi-square's variance.
+
+    Under random signs of the clusters' scores, its own is only ``2 (df - sum of squared leverages)``.
+    """
+    factor = df / max(df - leverages @ leverages, df / 4)
+    return float(statistic + max(statistic - df, 0) * (np.sqrt(factor) - 1))

@@ -9,6 +9,8 @@ from scipy import stats
 from sklearn.ensemble import RandomForestRegressor
 
 import structreg.formula.api as srf
+from structreg.core.covariance import Covariance
+from structreg.core.noise import Noise, measure_noise
 from structreg.core.posterior import Block, Departure
 from structreg.core.quadratic import LinearMoments
 
@@ -24,7 +26,7 @@ def test_posterior_matches_a_plain_mixture(monkeypatch):
         rng.normal(size=(4, 3, 3)) * np.array([0, 0.1, 0.5, 3])[:, None, None],
         np.array([0.4, 0.3, 0.2, 0.1]),
     )
-    found = Departure(LinearMoments(x, y), anchor, np.zeros((3, 0)), np.eye(3), 30).average(
+    found = Departure(LinearMoments(x, y), anchor, np.zeros((3, 0)), Noise(np.eye(3), 30)).average(
         [Block(np.eye(3), roots, np.log(prior))]
     )
     weights, means, covariances = [], [], []
@@ -162,6 +164,38 @@ def test_size_of_the_benchmark_test_and_coverage(benchmark):
         low, high = fit.get_prediction({"x": [2.0]}).conf_int()[0]
         covered.append(low < np.log(2) < high)
     assert 0.015 <= np.mean(rejected) <= 0.095 and np.mean(covered) > 0.9
+
+
+def test_size_of_the_benchmark_test_with_few_clusters():
+    rng, group, pvalues = np.random.default_rng(6), np.arange(200) % 20, []
+    for _ in range(250):
+        x = 1 + rng.uniform(size=200) + 2 * rng.uniform(size=20)[group]
+        frame = {"x": x, "g": group, "y": np.log(x) + rng.normal(size=200) + rng.normal(size=20)[group]}
+        fit = srf.sre_ols("y ~ poly(x, 4)", frame, lambda d: np.log(d.x), groups="g").fit(lam=0)
+        pvalues.append(fit.benchmark_test().pvalue)
+    assert 0.02 <= np.mean(np.less(pvalues, 0.05)) <= 0.09
+
+
+@pytest.mark.parametrize("clustered", [False, True])
+def test_the_model_of_the_noise_is_nearer_the_truth_than_the_robust_estimate(clustered):
+    rng, x, group = np.random.default_rng(7), np.linspace(-1, 1, 200), np.arange(200) // 8
+    design, scale = np.vander(x, 5), np.exp(0.5 * x)
+    errors = np.outer(scale, scale) * (np.eye(200) + clustered * (group[:, None] == group))
+    covariance, misses = Covariance("cluster", groups=group) if clustered else Covariance("HC1"), []
+    for y in rng.multivariate_normal(np.zeros(200), errors, 30):
+        moments = LinearMoments(design, y)
+        noise = measure_noise(moments, moments.inverse @ moments.b, covariance, 5, [x])
+        truth = moments.project(moments.project(errors).T)
+        misses.append([np.sum((found - truth) ** 2) for found in (noise.modelled, noise.robust)])
+    modelled, robust = np.mean(misses, axis=0)
+    assert modelled < 0.85 * robust
+
+
+def test_predictions_do_not_depend_on_the_direction_of_an_axis(data):
+    forward = srf.sre_ols("y ~ poly(x, 5)", data, "y ~ x", {"x": (1, 9)}).fit()
+    backward = srf.sre_ols("y ~ poly(x, 5)", data.assign(x=-data.x), "y ~ x", {"x": (-9, -1)}).fit()
+    gap = forward.predict(POINTS) - backward.predict(POINTS.assign(x=-POINTS.x))
+    assert np.all(np.abs(gap) < 0.02 * forward.get_prediction(POINTS).se_mean)
 
 
 def test_the_right_rival_takes_the_weight():

@@ -6,11 +6,11 @@ from math import prod
 import numpy as np
 
 from structreg.core.linalg import Array, complement, merge_roots, qr_factor, root, thin_svd
+from structreg.core.noise import Noise
 from structreg.core.quadratic import Quadratic
 from structreg.core.solver import partial_out
 
 MAX_COMBINATIONS = 500  # of the blocks' candidates; more than this are sampled
-UNITS_PER_DIMENSION = 30  # rows or clusters at which the robust noise gets half the weight
 DOUBT = 3.0  # factor on the variance owed to the prior, so that intervals cover each truth and not only their average
 MISFIT_SHARE = 0.5  # how much of a misfit counts as noise, and how much of its root may be spent
 
@@ -72,19 +72,18 @@ class Departure:
         The mean noise variance of one such moment before whitening.
     """
 
-    def __init__(self, quadratic: Quadratic, anchor: Array, free: Array, noise: Array, units: float) -> None:
-        self.quadratic, self.anchor, self.free, self.noise = quadratic, anchor, free, noise
+    def __init__(self, quadratic: Quadratic, anchor: Array, free: Array, noise: Noise) -> None:
+        self.quadratic, self.anchor, self.free, self.noise = quadratic, anchor, free, noise.robust
         self.resid = quadratic.b - quadratic.a @ anchor
         seen = quadratic.svd[0]
         taken = thin_svd(seen.T @ quadratic.a @ free)[0]
         self.free_rank = taken.shape[1]
         self.span = seen @ complement(taken)
         size = self.span.shape[1]
-        self.robust = self.span.T @ noise @ self.span
+        self.robust = self.span.T @ self.noise @ self.span
         floor = 1e-16 * (self.resid @ self.resid) + 1e-26 * (quadratic.b @ quadratic.b) + 1e-200  # data without noise
-        self.variance = max(np.trace(self.robust) / size if size else np.trace(noise) / len(noise), floor)
-        trust = units / (units + UNITS_PER_DIMENSION * size + 1e-9 * units)
-        self.working = trust * self.robust + (1 - trust) * self.variance * np.eye(size)
+        self.variance = max(np.trace(self.robust) / size if size else np.trace(self.noise) / len(self.noise), floor)
+        self.working = noise.working(self.span, self.variance)
         values, vectors = np.linalg.eigh(self.working)
         self.log_det = np.log(values).sum()
         self.whiten = (vectors / np.sqrt(values)).T @ self.span.T

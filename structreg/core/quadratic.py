@@ -96,12 +96,20 @@ class LinearMoments(Quadratic):
         weighted = columns if self.roots is None else columns * self.roots[:, None] ** 2
         return self.whiten.T @ (self.z.T @ weighted)
 
+    def residuals(self, theta: Array) -> Array:
+        """Return the residuals, times the roots of the weights."""
+        resid = self.y - self.x @ theta
+        return resid if self.roots is None else resid * self.roots
+
     def scores(self, theta: Array, covariance: Covariance) -> Scores:
-        roots = np.broadcast_to(1.0, self.nobs) if self.roots is None else self.roots
-        resid = (self.y - self.x @ theta) * roots
+        resid = self.residuals(theta)
         if covariance.kind == "nonrobust":
             resid[:] = self.sigma or np.sqrt(np.mean(resid**2))
-        power = {"HC2": 0.5, "HC3": 1.0}.get(covariance.kind)
+        return self.scores_of(resid, {"HC2": 0.5, "HC3": 1.0}.get(covariance.kind, 0.0))
+
+    def scores_of(self, resid: Array, power: float = 0.0) -> Scores:
+        """Return the scores of these residuals, divided by a `power` of one less the leverage."""
+        roots = np.broadcast_to(1.0, self.nobs) if self.roots is None else self.roots
 
         def block(rows: Rows) -> Array:
             q, factor = self.z[rows] @ self.whiten, resid[rows] * roots[rows]

@@ -6,6 +6,7 @@ from scipy.special import chdtrc
 from structreg.core.covariance import Covariance
 from structreg.core.linalg import Array, Rows, thin_svd
 from structreg.core.losses import Deviance, Loss, Moments, Squares
+from structreg.core.noise import measure_noise
 from structreg.core.posterior import Posterior, mix, normalise
 from structreg.core.quadratic import LinearMoments, Quadratic
 from structreg.core.solver import MAX_ITERATIONS, ConvergenceError, Distance, Path, partial_out
@@ -14,7 +15,7 @@ from structreg.estimation.anchor import Anchor
 from structreg.estimation.penalties import curve_distance
 from structreg.estimation.prior import Prior
 from structreg.estimation.records import Fit
-from structreg.estimation.shapes import next_terms
+from structreg.estimation.shapes import next_terms, single_curves
 
 SPARE_ROWS = 10  # beyond the columns, for unpenalised residuals to measure the noise
 
@@ -31,7 +32,7 @@ def average(
     design_rank = Squares(loss.index, loss.y, None).local(theta).rank if instrumented and rank < len(theta) else rank
     roomy = loss.nobs >= rank + SPARE_ROWS
     identified = roomy and design_rank >= len(theta) - (first.problem.term is not None)
-    priors = [Prior(anchor, distance, identified) for anchor in anchors.values()]
+    priors = [Prior(anchor, distance, identified, instrumented) for anchor in anchors.values()]
     if strict and rank < len(theta):
         for prior in priors:
             _refuse_unidentified(quadratic.a, prior.free, first.problem.curve.names)
@@ -39,29 +40,30 @@ def average(
     # The noise is measured at the unpenalised fit where that is reliable, and else at the posterior.
     reliable = roomy and not instrumented
     passes = MAX_ITERATIONS if not loss.exact else 1 if reliable else 2 if roomy else 8
-    extra = next_terms(first.problem, rows) if reliable else np.zeros(0)
+    curves = single_curves(first.problem, rows) if reliable else []
+    extra = next_terms(curves)
     damping, previous = 1.0, np.zeros(len(theta))
     for turn in range(passes):
         pilot = theta
         if reliable or turn == 0:
             gain = quadratic.inverse if roomy else partial_out(quadratic.a, priors[0].free, priors[0].free)[0]
             pilot, df = theta + gain @ (quadratic.b - quadratic.a @ theta), float(np.sum(gain * quadratic.a.T))
-        noise = quadratic.noise(pilot, covariance, df)
+        noise = measure_noise(quadratic, pilot, covariance, df, [values for values, _ in curves])
         misfit = 0.0
-        if reliable and extra.size and isinstance(quadratic, LinearMoments):
+        if extra.size and isinstance(quadratic, LinearMoments):
             misfit = max(quadratic.omitted(extra, pilot, covariance) - extra.shape[1], 0.0)
-        posteriors = [prior.posterior(quadratic, noise, covariance.units(loss.nobs), misfit) for prior in priors]
+        posteriors = [prior.posterior(quadratic, noise, misfit) for prior in priors]
         weights = normalise(np.array([posterior.evidence for posterior in posteriors]))[0]
         mixed = mix(posteriors, weights)
         mean, df = mixed.theta, mixed.df
         move = quadratic.a @ (mean - theta)
-        if not loss.exact and damping**2 * (move @ move) <= 1e-4 * np.trace(noise) / len(noise):
+        if not loss.exact and damping**2 * (move @ move) <= 1e-4 * np.trace(noise.robust) / len(noise.robust):
             loss.check(theta, mean - theta)
             break
         if not loss.exact:
             swung = (quadratic.a @ previous) @ move < 0
             damping, previous = damping / 2 if swung else min(1.5 * damping, 1.0), mean - theta
-            mean = _safe_step(loss, theta, theta + damping * previous, 50 * np.trace(noise))
+            mean = _safe_step(loss, theta, theta + damping * previous, 50 * np.trace(noise.robust))
         theta, quadratic = mean, loss.local(mean)
     else:
         if not loss.exact:

@@ -4,6 +4,7 @@ import numpy as np
 
 from structreg.core.linalg import Array, merge_roots, thin_svd
 from structreg.core.losses import Deviance, Squares
+from structreg.core.noise import Noise
 from structreg.core.posterior import Block, Departure, Posterior
 from structreg.core.quadratic import Quadratic
 from structreg.core.solver import Distance, partial_out
@@ -22,11 +23,14 @@ class Prior:
         Directions that no theory restricts: the intercept and, beside a curve or if very many, the linear terms.
     free : ndarray
         Those and the directions that a linear benchmark estimates.
+    informative : bool
+        Whether departures that the data cannot detect are small. Instruments and short series can miss large ones.
     """
 
-    def __init__(self, anchor: Anchor, distance: Distance | None, identified: bool) -> None:
+    def __init__(self, anchor: Anchor, distance: Distance | None, identified: bool, instrumented: bool) -> None:
         self.anchor = anchor
         problem, size = anchor.problem, len(anchor.theta)
+        self.informative = identified and not instrumented and not problem.domain.dynamic
         self.fixed: list[Block] = []
         if distance is None:
             curved = [part for part in problem.domain.parts if part.axes]
@@ -57,8 +61,8 @@ class Prior:
         self.families = [family for family in self.families if restricted(family.basis)]
         self.fixed = [block for block in self.fixed if restricted(block.basis)]
 
-    def posterior(self, quadratic: Quadratic, noise: Array, units: float, misfit: float) -> Posterior:
-        departure = Departure(quadratic, self.anchor.theta, self.free, noise, units)
+    def posterior(self, quadratic: Quadratic, noise: Noise, misfit: float) -> Posterior:
+        departure = Departure(quadratic, self.anchor.theta, self.free, noise)
         information = np.sum(quadratic.project(np.ones((quadratic.nobs, 1))) ** 2) or quadratic.nobs
         if self.anchor.problem.curve.intercept is None and isinstance(self.anchor.problem.loss, Squares):
             information = quadratic.nobs
@@ -67,7 +71,9 @@ class Prior:
         spread = np.sqrt((quadratic.nobs * departure.variance + signal) / information)
         loss = self.anchor.problem.loss
         linked = isinstance(loss, Deviance) and type(loss.family.link).__name__ in ("Log", "Logit", "Probit", "CLogLog")
-        blocks = [family.block(np.sqrt(departure.variance / information), spread, linked) for family in self.families]
+        least = np.sqrt(departure.variance / information)
+        sensitivity = departure.whiten @ quadratic.a if self.informative else None
+        blocks = [family.block(sensitivity, least, spread, linked) for family in self.families]
         return departure.average(blocks + self.fixed if departure.observed.size else [], misfit)
 
 

@@ -14,12 +14,15 @@ from structreg.estimation.anchor import Anchor
 from structreg.estimation.records import Problem
 
 THEORY_IS_RIGHT = 0.25  # prior probability of no departure, for each family
+THEORY_IS_NEAR = 0.5  # the same where the data may miss real departures, so that it also stands for the small ones
 SIZES = 14
 MOST_FAMILIES = 30
-LENGTH_SCALES = {0.1: 0.5, 0.4: 1.0, 2.0: 1.0}  # as shares of the range, with their prior weights
-BENT_THEORY = 3.0  # weight of a departure that is a smooth function of the benchmark's own value
-ANY_CURVE = 0.2  # weight of one that favours no shape
-RESCALINGS = {0.0: 0.5, 1.0: 0.5}  # standard deviations of the benchmark's factor, with their probabilities
+DETECTABLE = 1.2  # standard errors below which a departure is as good as none, and its weight goes to larger ones
+LENGTH_SCALES = {0.08: 0.35, 0.4: 0.08}  # of local departures, as shares of the range, with their probabilities
+FADING_TREND = 0.3  # probability of a long one that slows as it leaves the data
+BENT_THEORY = 0.25  # of one that is a smooth function of the benchmark's own value
+ANY_CURVE = 0.02  # of one that favours no shape
+RESCALINGS = {0.0: 0.7, 1.0: 0.3}  # standard deviations of the benchmark's factor, with their probabilities
 TERM_RESCALINGS = {0.0: 0.39, 0.1: 0.2, 0.3: 0.2, 1.0: 0.2, 30.0: 0.01}  # no family can overrule a benchmark() term
 
 
@@ -31,16 +34,22 @@ class Family:
     shapes: Array
     weights: Array
 
-    def block(self, noise: float, spread: float, linked: bool) -> Block:
+    def block(self, sensitivity: Array | None, noise: float, spread: float, linked: bool) -> Block:
         """Cross the shapes with sizes, from below the `noise` of a mean to far above the outcome's `spread`.
 
+        A `sensitivity` maps coefficients to whitened moments. Sizes that those could not detect then lose weight.
         On a `linked` scale, such as log odds, a departure far above one is implausible whatever the spread.
         """
         sizes = np.exp(np.linspace(np.log(noise / 2), np.log(300 * spread), SIZES))
-        density = (sizes / spread) ** 0.4 / (1 + sizes / spread) / (1 + linked * sizes**2)
-        weights = np.outer(self.weights / self.weights.sum(), density / density.sum()).ravel()
+        none, least = THEORY_IS_NEAR, np.zeros(len(self.shapes))
+        if sensitivity is not None:
+            signal = np.linalg.norm(sensitivity @ self.basis @ self.shapes, axis=(1, 2))
+            none, least = THEORY_IS_RIGHT, DETECTABLE / np.maximum(signal, DETECTABLE / (30 * spread))
+        density = sizes / (1 + sizes / (1.5 * spread)) ** 3 / (1 + linked * sizes**2)
+        density = density / (1 + (least[:, None] / sizes) ** 2) ** 2.5
+        weights = (density * (self.weights / self.weights.sum() / density.sum(axis=1))[:, None]).ravel()
         roots = (self.shapes[:, None] * sizes[:, None, None]).reshape(-1, *self.shapes.shape[1:])
-        chances = np.r_[THEORY_IS_RIGHT, (1 - THEORY_IS_RIGHT) * weights]
+        chances = np.r_[none, (1 - none) * weights]
         return Block(self.basis, np.concatenate([0 * roots[:1], roots]), np.log(chances))
 
 
@@ -64,16 +73,22 @@ def rescaling(anchor: Anchor) -> Block:
     return Block(anchor.shape[:, None], sizes[:, None, None], np.log(chances))
 
 
-def next_terms(problem: Problem, rows: Rows) -> Array:
-    """Return, for each curve in one variable, the two Chebyshev polynomials that would follow its columns."""
-    columns, sample = [], problem.domain.sample
-    for part in problem.domain.parts:
-        if len(part.axes) == 1 and not part.modifiers:
-            x = 2 * _unit_range(np.asarray(part.axes[0](sample.table))[problem.in_sample(rows)]) - 1
-            lower, upper = np.ones(len(x)), x
-            for _ in range(len(part.columns) + 1):
-                lower, upper = upper, 2 * x * upper - lower
-            columns += [lower, upper]
+def single_curves(problem: Problem, rows: Rows) -> list[tuple[Array, int]]:
+    """Return, for each curve in one variable, its values in these rows and its number of columns."""
+    table, rows = problem.domain.sample.table, problem.in_sample(rows)
+    single = [part for part in problem.domain.parts if len(part.axes) == 1 and not part.modifiers]
+    return [(np.asarray(part.axes[0](table))[rows], len(part.columns)) for part in single]
+
+
+def next_terms(curves: list[tuple[Array, int]]) -> Array:
+    """Return the two Chebyshev polynomials that would follow each curve's columns."""
+    columns = []
+    for values, width in curves:
+        x = 2 * _unit_range(values) - 1
+        lower, upper = np.ones(len(x)), x
+        for _ in range(width + 1):
+            lower, upper = upper, 2 * x * upper - lower
+        columns += [lower, upper]
     return np.array(columns).T
 
 
@@ -102,19 +117,20 @@ def _curved(anchor: Anchor, part: Part) -> Family:
         return curves[rows].T @ (np.exp(squared / -2) * modifier) @ curves[rows]
 
     def smooth() -> list[Array]:
-        squared = np.sum([_squared_distances(np.asarray(axis(table))[rows]) for axis in part.axes], axis=0)
-        return [project(squared / length**2) for length in LENGTH_SCALES]
+        axes = [(np.asarray(axis(table)), float(np.mean(axis(anchor.problem.domain.excerpt)))) for axis in part.axes]
+        even = np.sum([_squared_distances(values[rows]) for values, _ in axes], axis=0)
+        fading = np.sum([_squared_distances(_centred_on(values, mean)[rows]) for values, mean in axes], axis=0)
+        return [*(project(even / length**2) for length in LENGTH_SCALES), project(fading / 2**2)]
 
     basis, curves = anchor.once(("curves", *part.columns), lambda: _orthonormal(anchor, part.support))
     modifier = _modifier(table.select(part.modifiers).take(rows), part.modifiers)
     covariances = anchor.once(("kernels", *part.columns), smooth)
     theory = anchor.x[rows, part.support] @ anchor.shape[part.support]
-    bent = (
-        project(_squared_distances(theory)) if np.ptp(theory) > 1e-9 * np.abs(anchor.values).max() else covariances[-1]
-    )
+    varies = np.ptp(theory) > 1e-9 * np.abs(anchor.values).max()
+    bent = project(_squared_distances(theory) / 3**2) if varies else covariances[-1]
     stack = np.array([*covariances, bent, np.eye(basis.shape[1])])
     stack /= np.maximum(np.trace(stack, axis1=1, axis2=2), 1e-300)[:, None, None]
-    return Family(basis, root(stack), np.array([*LENGTH_SCALES.values(), BENT_THEORY, ANY_CURVE]))
+    return Family(basis, root(stack), np.array([*LENGTH_SCALES.values(), FADING_TREND, BENT_THEORY, ANY_CURVE]))
 
 
 def _linear(anchor: Anchor, parts: list[Part]) -> Family:
@@ -143,6 +159,12 @@ def _modifier(table: Table, names: list[str]) -> Array | float:
             codes = pd.factorize(table[name])[0]
             kernel = kernel * (codes[:, None] == codes)
     return kernel
+
+
+def _centred_on(values: Array, centre: float) -> Array:
+    """Bend an axis so that `centre` lies halfway along it, and the longer side shrinks."""
+    share, x = np.clip((centre - values.min()) / (np.ptp(values) or 1.0), 0.01, 0.99), _unit_range(values)
+    return x * (1 - share) / (x * (1 - share) + (1 - x) * share)
 
 
 def _squared_distances(values: Array) -> Array:

@@ -1,0 +1,77 @@
+"""The noise by which the default weighs evidence: the robust estimate, steadied by a model of it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from structreg.core.covariance import Covariance
+from structreg.core.linalg import Array
+from structreg.core.quadratic import LinearMoments, Quadratic
+
+UNITS_PER_DIMENSION = 100  # rows or clusters at which the robust estimate gets half the weight
+PLENTY = 50_000  # of them, beyond which no model is worth another pass over the rows
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Two estimates of the moments' covariance.
+
+    Attributes
+    ----------
+    robust : ndarray
+        The one asked for. It is erratic where rows or clusters are few, and false departures then look real.
+    units : float
+        How many independent pieces it rests on.
+    modelled : ndarray, optional
+        One from a few parameters. Without it, every moment is taken to be equally noisy.
+    """
+
+    robust: Array
+    units: float
+    modelled: Array | None = None
+
+    def working(self, span: Array, variance: float) -> Array:
+        """Blend the two in some directions, raising the model's mean variance there to the robust `variance`."""
+        size = span.shape[1]
+        model = np.zeros((size, size)) if self.modelled is None else span.T @ self.modelled @ span
+        level = np.trace(model) / max(size, 1)
+        model = model * max(variance / level, 1.0) if level > 1e-6 * variance else variance * np.eye(size)
+        trust = self.units / (self.units + UNITS_PER_DIMENSION * size + 1e-9 * self.units)
+        return trust * span.T @ self.robust @ span + (1 - trust) * model
+
+
+def measure_noise(quadratic: Quadratic, theta: Array, covariance: Covariance, df: float, drivers: list[Array]) -> Noise:
+    """Estimate the noise at `theta`, a fit with `df` parameters.
+
+    In the model, the log variance is linear in the ranks of the `drivers`, and the rows of a cluster share a shock.
+    """
+    robust, nobs = quadratic.noise(theta, covariance, df), quadratic.nobs
+    units = covariance.units(nobs)
+    if not isinstance(quadratic, LinearMoments) or covariance.kind in ("nonrobust", "HAC") or units > PLENTY:
+        return Noise(robust, units)
+    resid = quadratic.residuals(theta)
+    if not resid.any():
+        return Noise(robust, units)
+    scale = _smooth_scale(resid, drivers if nobs <= PLENTY else [])
+    scores = quadratic.scores_of(scale)
+    modelled = Covariance("HC0").meat(scores, nobs)
+    if covariance.groups is not None:
+        shared = _correlation_within(resid / scale, covariance.groups)
+        modelled = (1 - shared) * modelled + shared * covariance.meat(scores, nobs)
+    return Noise(robust, units, modelled * nobs / max(nobs - df, 0.5))
+
+
+def _smooth_scale(resid: Array, drivers: list[Array]) -> Array:
+    """Return each row's standard deviation, from one scoring step away from a constant one."""
+    variance, ranks = np.mean(resid**2), np.zeros((len(resid), len(drivers)))
+    for j, values in enumerate(drivers):
+        _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+        ranks[:, j] = (np.cumsum(counts) - counts / 2)[codes] - len(resid) / 2
+    shape = np.exp(ranks @ np.linalg.lstsq(ranks, resid**2 / variance, rcond=None)[0]) if drivers else 1 + 0 * resid
+    return np.sqrt(variance * shape / shape.mean())
+
+
+def _correlation_within(errors: Array, groups: Array) -> float:
+    """Return the mean product of two standardised errors in one cluster."""
+    sizes, sums = np.bincount(groups), np.bincount(groups, errors)
+    return float(np.clip((sums @ sums - errors @ errors) / max(sizes @ (sizes - 1), 1), 0, 0.95))

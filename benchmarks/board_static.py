@@ -1,8 +1,9 @@
 """Cross-sections: the paper's experiments, our own problems, and real data."""
 
 import pandas as pd
+from held_out import HELD_OUT
 from joblib import Memory
-from problems import DESIGN, HELD_OUT
+from problems import DESIGN
 from real_data import extrapolation_suite
 from report import geometric_mean, publish
 

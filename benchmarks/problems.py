@@ -1,4 +1,4 @@
-"""The scoreboard's own problems. `DESIGN` guided the default's design; `HELD_OUT` was written afterwards."""
+"""The scoreboard's problems that guided the default's design, and how a problem is built."""
 
 import numpy as np
 import pandas as pd
@@ -62,6 +62,7 @@ def bump(d):
 
 QUINTIC = "y ~ poly(x, 5)"
 CONTROLS, TERMS = weights(15, 0.3)
+MANY, MANY_TERMS = weights(25, 0.15)
 
 DESIGN = [
     problem("Right benchmark", lambda d: 2 * np.log(d.x), QUINTIC, "y ~ np.log(x)", 200, 0.5, (1, 4), (1, 7)),
@@ -116,11 +117,6 @@ DESIGN = [
     ),
     problem("Bump beyond the basis", bump, "y ~ poly(x, 4)", "y ~ x", 300, 0.2, (0, 4), (0, 6)),
     problem("2,000 rows", lambda d: d.x**0.7, QUINTIC, "y ~ np.sqrt(x)", 2000, 0.2, (0.5, 4), (0.5, 7)),
-]
-
-MANY, MANY_TERMS = weights(25, 0.15)
-
-HELD_OUT = [
     problem("Right function", lambda d: 10 / (1 + d.x), QUINTIC, lambda d: 10 / (1 + d.x), 120, 0.5, (1, 5), (0.5, 8)),
     problem(
         "Half-size theory",

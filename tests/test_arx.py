@@ -1,5 +1,7 @@
 """SRE_ARX against AutoReg, and its handling of time."""
 
+import copy
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -102,11 +104,28 @@ def test_lags_cross_no_gap_and_no_unit(macro):
     close(fit.forecast(1, future), peer.predict([[1, macro.tbilrate.iloc[99], 2], [1, macro.tbilrate.iloc[-1], 1]]))
 
 
+@pytest.mark.parametrize("pattern", ["%Y-%m-%d", "%Y-%m", "%Yq%q", "%Y Q%q"])
+def test_dates_as_text_give_the_same_results(macro, pattern):
+    def run(frame):
+        model = srf.sre_arx(FORMULA, frame[:-4].sample(frac=1, random_state=0), WALK, lags=2)
+        fit, static = model.fit(), srf.sre_ols("unemp ~ infl", frame.sample(frac=1, random_state=0), "unemp ~ 1")
+        longer = copy.deepcopy(fit.append(frame[-4:-2].reset_index(drop=True)))
+        assert fit.fittedvalues.index.isin(frame.index).all() and fit.plot_forecast(2, frame[-4:]).lines
+        return np.r_[
+            fit.forecast(4, frame[-4:][::-1]),
+            longer.forecast(2, frame[-2:]),
+            model.backtest("2007Q3").forecasts.to_numpy().ravel(),
+            static.fit(cov_type="HAC", cov_kwds={"maxlags": 4}).bse,
+        ]
+
+    close(run(macro.set_axis(macro.index.strftime(pattern))), run(macro))
+
+
 def test_bad_time_is_named(macro):
     with pytest.raises(ValueError, match="1959Q3 is repeated"):
         srf.sre_arx(FORMULA, pd.concat([macro, macro[1:2]]), WALK)
     with pytest.raises(ValueError, match="index of dates"):
-        srf.sre_arx(FORMULA, macro.set_axis(macro.index.astype(str)), WALK)
+        srf.sre_arx(FORMULA, macro.set_axis(macro.index.strftime("%d/%m/%Y")), WALK)
     fit = srf.sre_arx(FORMULA, macro[:-4], WALK, lags=1).fit()
     for future, message in (
         (macro[["infl"]][-4:], "2008Q4 needs unemp"),

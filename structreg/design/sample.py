@@ -25,7 +25,7 @@ from structreg.design.lags import History, Lags
 from structreg.design.scope import Scope
 from structreg.design.syntax import BENCHMARK_TERM
 from structreg.design.table import Points, Table
-from structreg.design.timeline import UNIT_STRIDE, check_time_columns, read_clock
+from structreg.design.timeline import UNIT_STRIDE, check_time_columns, read_clock, time_labels
 
 
 def as_column(scope: Scope, values: Any, argument: str) -> str | None:
@@ -141,7 +141,7 @@ class Sample:
         """The rows' times: by the index where it is one of time, and else by their order."""
         if self.history is not None:
             return self.history.clock[self.rows]
-        if isinstance(self.table.index.get_level_values(-1), pd.DatetimeIndex | pd.PeriodIndex):
+        if isinstance(time_labels(self.table.index), pd.DatetimeIndex | pd.PeriodIndex):
             return read_clock(self.table.index, self.groups)[1]
         if self.groups is None:
             return np.arange(len(self))

@@ -1,6 +1,7 @@
 """Time: an index read as whole periods, on one clock for all the units of a panel."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,19 @@ from structreg.core.linalg import Array
 UNIT_STRIDE = 2**40  # periods between the clocks of two panel units
 
 
+def time_labels(index: pd.Index) -> pd.Index:
+    """Return the index's last level, reading text such as ``2001-03-31`` or ``2001Q1``, which has only one meaning."""
+    labels = index.get_level_values(-1)
+    if labels.dtype.kind == "O" and not isinstance(labels, pd.PeriodIndex):
+        text = labels.astype(str).str.strip()
+        if text.str.fullmatch(r"\d{4}[- ]?[Qq][1-4]").all():
+            return pd.PeriodIndex(text.str.replace(" ", ""), freq="Q")
+        if text.str.match(r"\d{4}[-/]\d\d[-/]\d\d|\d{4}-(0[1-9]|1[0-2])$").all():
+            with suppress(ValueError):
+                return pd.to_datetime(text, format="ISO8601")
+    return labels
+
+
 class Calendar:
     """Converts between the labels of an index and whole numbers of periods.
 
@@ -19,7 +33,7 @@ class Calendar:
     """
 
     def __init__(self, index: pd.Index) -> None:
-        index = index.get_level_values(-1)
+        index = time_labels(index)
         self.example, self.kind = index[:1], "count"
         if index.hasnans:
             raise ValueError("The index has a missing date. Remove that row.")
@@ -38,7 +52,7 @@ class Calendar:
 
     def ticks(self, labels: pd.Index, argument: str = "data") -> Array:
         """Count periods."""
-        labels = labels.get_level_values(-1)
+        labels = time_labels(labels)
         dated = isinstance(labels, pd.DatetimeIndex | pd.PeriodIndex)
         try:
             if dated != (self.kind != "count") and labels.dtype.kind != "O":

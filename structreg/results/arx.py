@@ -10,7 +10,7 @@ from structreg.core.linalg import Array, row_norms
 from structreg.design.cleaning import as_frame, require_columns
 from structreg.design.future import Future
 from structreg.design.table import Points
-from structreg.design.timeline import locate, split_clock
+from structreg.design.timeline import locate, split_clock, time_labels
 from structreg.results import time_plots
 from structreg.results.common import refused
 from structreg.results.forecasts import Forecast, multipliers, propagation
@@ -175,7 +175,7 @@ class SREARXResults(SREResults):
             raise ValueError(
                 "plot_forecast draws one series. For a panel, plot a unit's rows of get_forecast().summary_frame()."
             )
-        past = pd.Series(sample.y, sample.table.index).iloc[-history:]
+        past = pd.Series(sample.y, time_labels(sample.table.index)).iloc[-history:]
         return time_plots.forecast(
             past, self.get_forecast(steps, exog).summary_frame(alpha), self.model.endog_names, alpha, ax
         )

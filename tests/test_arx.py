@@ -124,6 +124,10 @@ def test_dates_as_text_give_the_same_results(macro, pattern):
 def test_bad_time_is_named(macro):
     with pytest.raises(ValueError, match="1959Q3 is repeated"):
         srf.sre_arx(FORMULA, pd.concat([macro, macro[1:2]]), WALK)
+    with pytest.raises(ValueError, match="holds 'Total'"):
+        srf.sre_arx(FORMULA, macro.set_axis([*macro.index[:-1].astype(str), "Total"]), WALK)
+    with pytest.raises(ValueError, match="Did you mean 'UNEMP'"):
+        srf.sre_arx(FORMULA, macro.rename(columns={"unemp": "UNEMP"}), WALK)
     with pytest.raises(ValueError, match="index of dates"):
         srf.sre_arx(FORMULA, macro.set_axis(macro.index.strftime("%d/%m/%Y")), WALK)
     fit = srf.sre_arx(FORMULA, macro[:-4], WALK, lags=1).fit()

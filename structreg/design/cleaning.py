@@ -46,7 +46,8 @@ def require_columns(names: Iterable[str], available: Collection[Any], argument: 
     for name in names:
         if name not in available:
             known = [str(item) for item in available if item is not None]
-            close = difflib.get_close_matches(str(name), known, 1)
+            recased = [item for item in known if item.lower() == str(name).lower()]
+            close = recased or difflib.get_close_matches(str(name), known, 1)
             hint = f"Did you mean {close[0]!r}?" if close else f"It has {', '.join(map(repr, known[:8]))}."
             raise ValueError(f"{argument} has no column {name!r}. {hint}")
 

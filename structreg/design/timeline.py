@@ -42,8 +42,9 @@ class Calendar:
         elif isinstance(index, pd.PeriodIndex):
             self.kind = "period"
         elif index.dtype.kind not in "iu" and not (index.dtype.kind == "f" and (index == index.round()).all()):
+            odd = next((label for label in index if not str(label)[:1].isdigit()), index[0])
             raise ValueError(
-                f"Lags need an index of dates, periods or whole numbers, but it holds {index[0]!r}. "
+                f"Lags need an index of dates, periods or whole numbers, but it holds {odd!r}. "
                 "Convert it, for example with pandas.to_datetime or pandas.PeriodIndex."
             )
         counts = self._counts(index)

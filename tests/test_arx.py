@@ -104,8 +104,8 @@ def test_lags_cross_no_gap_and_no_unit(macro):
     close(fit.forecast(1, future), peer.predict([[1, macro.tbilrate.iloc[99], 2], [1, macro.tbilrate.iloc[-1], 1]]))
 
 
-@pytest.mark.parametrize("pattern", ["%Y-%m-%d", "%Y-%m", "%Yq%q", "%Y Q%q"])
-def test_dates_as_text_give_the_same_results(macro, pattern):
+@pytest.mark.parametrize("pattern", ["%Y-%m-%d", "%Y-%m", "%Ym%m", "%Yq%q", "%Y Q%q", "%Y%q", "%Y%m", "%Y%m%d"])
+def test_dates_as_text_or_numbers_give_the_same_results(macro, pattern):
     def run(frame):
         model = srf.sre_arx(FORMULA, frame[:-4].sample(frac=1, random_state=0), WALK, lags=2)
         fit, static = model.fit(), srf.sre_ols("unemp ~ infl", frame.sample(frac=1, random_state=0), "unemp ~ 1")
@@ -118,7 +118,32 @@ def test_dates_as_text_give_the_same_results(macro, pattern):
             static.fit(cov_type="HAC", cov_kwds={"maxlags": 4}).bse,
         ]
 
-    close(run(macro.set_axis(macro.index.strftime(pattern))), run(macro))
+    labels = macro.index.strftime(pattern)
+    close(run(macro.set_axis(labels.astype(int) if labels[0].isdigit() else labels)), run(macro))
+
+
+@pytest.mark.parametrize("name, pattern", [("when", "%Y-%m-%d"), ("quarter", "%YQ%q"), ("obs_date", "%m/%d/%Y")])
+def test_a_column_of_dates_in_another_order_is_refused(macro, name, pattern):
+    frame = macro[["tbilrate", "infl", "unemp"]].assign(**{name: macro.index.strftime(pattern)}).reset_index(drop=True)
+    close(srf.sre_arx(FORMULA, frame, WALK).fit().params, srf.sre_arx(FORMULA, macro, WALK).fit().params)
+    with pytest.raises(ValueError, match=name):
+        srf.sre_arx(FORMULA, frame[::-1].reset_index(drop=True), WALK)
+
+
+@pytest.mark.parametrize("form", ["column", "text", "levels"])
+def test_hac_refuses_rows_out_of_time_order(macro, form):
+    def errors(frame):
+        return srf.sre_ols("unemp ~ infl", frame, "unemp ~ 1").fit(cov_type="HAC", cov_kwds={"maxlags": 4}).bse
+
+    dates, plain = macro.index, macro[["unemp", "infl"]]
+    frame = {
+        "column": plain.assign(date=dates).reset_index(drop=True),
+        "text": plain.set_axis(dates.strftime("%b %Y")),
+        "levels": plain.set_axis(pd.MultiIndex.from_arrays([dates.year, dates.quarter], names=["year", "quarter"])),
+    }[form]
+    close(errors(frame), errors(plain))
+    with pytest.raises(ValueError, match="another order"):
+        errors(frame.sample(frac=1, random_state=0))
 
 
 def test_bad_time_is_named(macro):

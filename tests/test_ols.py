@@ -8,6 +8,7 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from helpers import BlackBox, close
+from patsy import dmatrix
 from sklearn.linear_model import Lasso
 from sklearn.model_selection import KFold
 
@@ -248,3 +249,18 @@ def test_offset_and_benchmark_terms(data):
 def test_bad_options_are_named(data, options, message):
     with pytest.raises(ValueError, match=message):
         srf.sre_ols(CUBIC, data, "y ~ x").fit(**options)
+
+
+@pytest.mark.parametrize("terms", ["cr(x, df=5)", "kind * cr(x, df=4)", "bs(x, df=5, include_intercept=True)"])
+def test_a_spline_that_holds_a_constant_draws_the_same_curves(data, terms):
+    model = srf.sre_ols(f"y ~ {terms}", data, "y ~ x")
+    close(model.fit(lam=0).predict(data), np.linalg.lstsq(x := dmatrix(terms, data), data.y, 1e-10)[0] @ x.T)
+    assert model.fit().df_model < len(model.exog_names)
+
+
+def test_observation_intervals_use_the_weights(data):
+    weights = 1000 * data.x
+    fit = srf.sre_ols("y ~ x", data, "y ~ x", weights=weights).fit(lam=0, cov_type="nonrobust")
+    peer = smf.wls("y ~ x", data, weights=weights).fit()
+    close(fit.get_prediction().summary_frame(), peer.get_prediction().summary_frame())
+    close(*(model.get_prediction(data[:3], weights=weights[:3]).summary_frame() for model in (fit, peer)))

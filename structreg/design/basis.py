@@ -89,6 +89,9 @@ class Basis:
         codes = dict.fromkeys(code for term in self.terms for code in term)
         values = dict(learn_factor(self.expressions[code], table) for code in codes)
         self.factors = {factor.code: factor for factor in values}
+        for factor, columns in values.items():
+            if self._repeats_constant(factor, columns):
+                factor.first, factor.width, values[factor] = 1, factor.width - 1, columns[:, 1:]
         self._lay_out(len(table), ordered)
         for offset in self.offsets:
             offset.learn(table)
@@ -136,6 +139,13 @@ class Basis:
         for piece in self.pieces:
             mask[piece.columns] = frozenset(self._term_codes[piece.term]) in wanted
         return mask
+
+    def _repeats_constant(self, factor: Factor, columns: Array) -> bool:
+        """Whether columns sum to one, as those of ``cr(x, df=5)`` do, and each term is also there without them."""
+        if type(factor) is not Factor or factor.width < 2 or not np.allclose(columns.sum(axis=1), 1, 0, 1e-9):
+            return False
+        terms = set(map(frozenset, self.terms))
+        return all(term - {factor.code} in terms for term in terms)
 
     def _lay_out(self, nobs: int, ordered: bool) -> None:
         """Let patsy code the categorical factors, then place and name the columns."""

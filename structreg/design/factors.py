@@ -23,6 +23,7 @@ class Factor:
     """
 
     origin = None
+    first = 0  # 1 where the first column is left out, as a reference level is
 
     def __init__(self, expression: Expression, value: Any) -> None:
         self.expression, self.code = expression, expression.code
@@ -30,11 +31,12 @@ class Factor:
 
     def read(self, value: Any, table: Table) -> Array:
         """Convert the expression's value to an array with a row for each of the table's."""
-        return finite(value, self.expression, table).reshape(len(table), self.width)
+        return finite(value, self.expression, table).reshape(len(table), self.first + self.width)[:, self.first :]
 
     def labels(self) -> list[str]:
         """Name the columns."""
-        return [self.code] if self.width == 1 else [f"{self.code}[{j}]" for j in range(self.width)]
+        count = self.first + self.width
+        return [self.code] if count == 1 else [f"{self.code}[{j}]" for j in range(self.first, count)]
 
     def name(self) -> str:
         return self.code

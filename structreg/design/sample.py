@@ -25,7 +25,8 @@ from structreg.design.lags import History, Lags
 from structreg.design.scope import Scope
 from structreg.design.syntax import BENCHMARK_TERM
 from structreg.design.table import Points, Table
-from structreg.design.timeline import UNIT_STRIDE, check_time_columns, read_clock, time_labels
+from structreg.design.time_checks import check_row_order, check_time_columns
+from structreg.design.timeline import UNIT_STRIDE, read_clock, time_labels
 
 
 def as_column(scope: Scope, values: Any, argument: str) -> str | None:
@@ -143,6 +144,7 @@ class Sample:
             return self.history.clock[self.rows]
         if isinstance(time_labels(self.table.index), pd.DatetimeIndex | pd.PeriodIndex):
             return read_clock(self.table.index, self.groups)[1]
+        check_row_order(self.frame.iloc[self.positions], self.groups)
         if self.groups is None:
             return np.arange(len(self))
         return pd.Series(self.groups).groupby(self.groups).cumcount().to_numpy() + self.groups * UNIT_STRIDE

@@ -1,6 +1,6 @@
 """Time: an index read as whole periods, on one clock for all the units of a panel."""
 
-from collections.abc import Iterator
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -10,19 +10,34 @@ import pandas as pd
 from structreg.core.linalg import Array
 
 UNIT_STRIDE = 2**40  # periods between the clocks of two panel units
+_YEAR = r"((?:1[89]|2[01])\d\d)"
+DATE_FORMS = [  # a pattern, its rewriting for pandas, and the frequency of its periods
+    (r"(\d{4})[- ]?[Qq]([1-4])", r"\1Q\2", "Q"),
+    (r"(\d{4})[-Mm](0?[1-9]|1[0-2])", r"\1-\2", "M"),
+    (r"(\d{4})[-/](\d\d)[-/](\d\d.*)", r"\1-\2-\3", None),
+    (_YEAR + r"([1-4])", r"\1Q\2", "Q"),
+    (_YEAR + r"(0[1-9]|1[0-2])", r"\1-\2", "M"),
+    (_YEAR + r"(0[1-9]|1[0-2])([0-3]\d)", r"\1-\2-\3", None),
+]
 
 
 def time_labels(index: pd.Index) -> pd.Index:
-    """Return the index's last level, reading text such as ``2001-03-31`` or ``2001Q1``, which has only one meaning."""
+    """Return the index's last level, reading dates written in a way that has only one meaning."""
     labels = index.get_level_values(-1)
-    if labels.dtype.kind == "O" and not isinstance(labels, pd.PeriodIndex):
-        text = labels.astype(str).str.strip()
-        if text.str.fullmatch(r"\d{4}[- ]?[Qq][1-4]").all():
-            return pd.PeriodIndex(text.str.replace(" ", ""), freq="Q")
-        if text.str.match(r"\d{4}[-/]\d\d[-/]\d\d|\d{4}-(0[1-9]|1[0-2])$").all():
+    if not len(labels) or isinstance(labels, pd.PeriodIndex) or labels.dtype.kind not in "Oiuf":
+        return labels
+    if labels.dtype.kind != "O" and not (labels.min() > 18000 and (labels == labels.round()).all()):
+        return labels
+    for pattern, template, freq in DATE_FORMS:
+        if re.fullmatch(pattern, _as_text(labels[:1])[0]) and (text := _as_text(labels)).str.fullmatch(pattern).all():
+            text = text.str.replace(f"^{pattern}$", template, regex=True)
             with suppress(ValueError):
-                return pd.to_datetime(text, format="ISO8601")
+                return pd.PeriodIndex(text, freq=freq) if freq else pd.to_datetime(text, format="ISO8601")
     return labels
+
+
+def _as_text(labels: pd.Index) -> pd.Index:
+    return pd.Index([str(label).strip().removesuffix(".0") for label in labels], dtype=object, name=labels.name)
 
 
 class Calendar:
@@ -53,7 +68,7 @@ class Calendar:
 
     def ticks(self, labels: pd.Index, argument: str = "data") -> Array:
         """Count periods."""
-        labels = time_labels(labels)
+        labels = labels.get_level_values(-1) if self.kind == "count" else time_labels(labels)
         dated = isinstance(labels, pd.DatetimeIndex | pd.PeriodIndex)
         try:
             if dated != (self.kind != "count") and labels.dtype.kind != "O":
@@ -140,46 +155,6 @@ def read_clock(index: pd.Index, units: Array | None) -> tuple[Calendar, Array]:
         date = index.get_level_values(-1)[int(np.argmax(clock == repeated[0]))]
         raise ValueError(f"The date {date} is repeated. Remove duplicates, or pass groups= if the data are a panel.")
     return calendar, clock
-
-
-def check_time_columns(frame: pd.DataFrame, clock: Array) -> None:
-    """Refuse row numbers as time where a column of dates tells another story. `frame` is in the clock's order."""
-    if frame.index.nlevels > 1 or frame.index.name is not None or frame.index.dtype.kind not in "iu":
-        return
-    units = split_clock(clock)[0] if (found := dict(_time_columns(frame))) else clock
-    within, problems = np.diff(units) == 0, []
-    for name, dates in found.items():
-        if dates.dtype.kind in "iu" and pd.MultiIndex.from_arrays([units, dates]).has_duplicates:
-            continue  # such as a cohort's year
-        if np.array_equal(np.diff(Calendar(dates).ticks(dates))[within], np.diff(clock)[within]):
-            return
-        problems.append(name)
-    if problems:
-        raise ValueError(
-            f"Lags follow the index, but the column {problems[0]!r} has another order, gaps or repeats. "
-            f"Index the data by time, as with data.set_index({problems[0]!r}) or, if the rows are "
-            "consecutive periods as they stand, name the index with data.rename_axis('t')."
-        )
-
-
-def _time_columns(frame: pd.DataFrame) -> Iterator[tuple[Any, pd.Index]]:
-    """Yield the columns that hold time, by their type or their name. A year takes in its quarter or month."""
-    names = {str(name).lower(): name for name in frame.columns}
-    for position, (name, dtype) in enumerate(frame.dtypes.items()):
-        dated = dtype.kind == "M" or isinstance(dtype, pd.PeriodDtype)
-        if not dated and str(name).lower() not in ("date", "time", "period", "year", "yr"):
-            continue
-        column = frame.iloc[:, position]
-        if not dated and (numbers := pd.to_numeric(column, errors="coerce").astype(float)).notna().all():
-            for part, count in (("quarter", 4), ("month", 12)):
-                if str(name).lower() in ("year", "yr") and part in names:
-                    numbers = numbers * count + pd.to_numeric(frame[names[part]], errors="coerce").astype(float)
-                    break
-            column = numbers.astype(np.int64) if (numbers % 1 == 0).all() else numbers * np.nan
-        elif not dated:
-            column = pd.to_datetime(column.astype(str), errors="coerce", format="mixed")
-        if not column.hasnans and column.nunique() > 1:
-            yield name, pd.Index(column)
 
 
 def split_clock(clock: Array) -> tuple[Array, Array]:

@@ -92,7 +92,9 @@ class SREARXResults(SREResults):
         )
         if new.index.equals(pd.RangeIndex(len(new))) and not current.sample.group_column:
             new.index = history.calendar.labels(history.clock[-1] + 1 + np.arange(len(new)))
-        history.calendar.ticks(new.index)
+        ticks = history.calendar.ticks(new.index)
+        if history.calendar.kind != "count" and old.index.nlevels == 1 and old.index.dtype != new.index.dtype:
+            old.index, new.index = time_labels(old.index), history.calendar.labels(ticks)
         longer = self.model._with(
             frame=pd.concat([old, new[[c for c in old.columns if c in new.columns]]]),
             target=current.problem.domain.target.ranges or None,

@@ -73,7 +73,7 @@ class SREGLMResults(SREResults):
         )
         return float(self.family.loglike(self.model.endog, self._fitted, self._weights, scale=scale))
 
-    def _prediction(self, index: Array, error: Array, labels: pd.Index) -> Any:
+    def _prediction(self, index: Array, error: Array, labels: pd.Index, weights: Array | float) -> Any:
         link = self.family.link
         linear = PredictionResults(index, error**2, 0.0, self.df_resid_inference, "t" if self.use_t else "norm", labels)
         dist = stats.t(self.df_resid_inference) if self.use_t else "norm"

@@ -12,6 +12,7 @@ from statsmodels.regression._prediction import PredictionResults
 
 from structreg.core.linalg import ALL, Array, Rows, row_norms
 from structreg.design.caller import caller_depth
+from structreg.design.cleaning import align
 from structreg.design.syntax import BENCHMARK_TERM
 from structreg.design.table import Points
 from structreg.estimation.records import Fit, Problem
@@ -69,18 +70,25 @@ class Predictions:
             else values
         )
 
-    def get_prediction(self, exog: Any = None) -> Any:
-        """Predict with standard errors. ``summary_frame(alpha)`` of the result holds the intervals."""
+    def get_prediction(self, exog: Any = None, weights: Any = None) -> Any:
+        """Predict with standard errors. ``summary_frame(alpha)`` of the result holds the intervals.
+
+        An observation's interval uses `weights`: by default the sample's own, and 1 for new rows.
+        """
         points = self._rows(exog)
+        if weights is None:
+            weights = self.model.sample.raw_weights if exog is None else None
+        elif np.ndim(weights):
+            weights = align(weights, points.table.index, "weights").to_numpy(float)
         index, error = np.full((2, len(points.table)), np.nan)
         for rows, part in self._complete(points, self._fit.column is not None):
             index[rows], gradient = self._index(part)
             error[rows] = row_norms(gradient @ self._root)
-        return self._prediction(index, error, points.table.index)
+        return self._prediction(index, error, points.table.index, 1.0 if weights is None else weights)
 
-    def _prediction(self, index: Array, error: Array, labels: pd.Index) -> Any:
+    def _prediction(self, index: Array, error: Array, labels: pd.Index, weights: Array | float) -> Any:
         dist = "t" if self._use_t else "norm"
-        return PredictionResults(index, error**2, self._noise, self.df_resid_inference, dist, labels)
+        return PredictionResults(index, error**2, self._noise / weights, self.df_resid_inference, dist, labels)
 
     @cached_property
     def _noise(self) -> float:

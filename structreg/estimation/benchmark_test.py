@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from structreg.core.covariance import Covariance
+from structreg.core.covariance import Covariance, Scores
 from structreg.core.linalg import Array, complement, pinv, root, thin_svd
-from structreg.core.losses import Index
+from structreg.core.losses import Deviance, Index, Loss, Squares
 from structreg.core.solver import refit
 from structreg.estimation.records import FirstStage, Problem
 from structreg.theory.base import Theory
@@ -30,8 +30,8 @@ class _Through:
 
 def score_test(
     problem: Problem, theory: Theory, first: FirstStage, theta: Array, covariance: Covariance
-) -> tuple[float, int]:
-    """Return a chi-square statistic for the flexible terms in the benchmark's residuals, and its degrees of freedom.
+) -> tuple[float, int, float | None]:
+    """Test the flexible terms in the benchmark's residuals. Return a chi-square or F, with its degrees of freedom.
 
     The directions in which the benchmark's estimated parameters move the moments are
     projected out (Neyman's C(alpha) test), so any consistent estimator will do.
@@ -44,7 +44,10 @@ def score_test(
     quadratic = loss.local(theta)
     plain = Covariance("HC0") if covariance.kind.startswith("HC") else replace(covariance, corrected=False)
     seen = quadratic.svd[0]
-    noise = seen.T @ quadratic.noise(theta, plain, 0) @ seen
+    scores = quadratic.scores(theta, plain)
+    if bernoulli := plain.kind == "HC0" and _is_binary(loss):
+        scores = _bernoulli_scores(scores, loss, theta)
+    noise = seen.T @ plain.meat(scores, loss.nobs) @ seen
     if isinstance(theory, FormulaTheory) and theory.linear:
         moved = thin_svd(seen.T @ quadratic.project(theory.loss.index.jacobian(theta)), 1e-8)[0]
     else:
@@ -61,16 +64,35 @@ def score_test(
     whiten = pinv(root(tested.T @ noise @ tested), 1e-6) @ tested.T @ seen.T
     moments, df = whiten @ (quadratic.b - quadratic.a @ theta), len(thin_svd(whiten)[1])
     statistic = float(moments @ moments)
+    if bernoulli or covariance.kind in ("nonrobust", "HAC"):
+        return statistic, df, None
+    statistic = (units - df) / max(df, 1) * statistic / max(units - statistic, 1e-12)  # Hotelling's form
     if covariance.kind == "cluster" and df:
-        sums = covariance.group_sums(quadratic.scores(theta, plain), loss.nobs, len(quadratic.b))
-        statistic = _widened(statistic, df, np.sum((sums @ whiten.T) ** 2, axis=1)) * (units - 1) / units
-    return statistic, df
+        sums = covariance.group_sums(scores, loss.nobs, len(quadratic.b))
+        statistic = _widened(statistic, df, np.sum((sums @ whiten.T) ** 2, axis=1))
+    return statistic, df, units - df
+
+
+def _is_binary(loss: Loss) -> bool:
+    return bool(
+        isinstance(loss, Deviance | Squares) and getattr(loss, "z", None) is None and np.isin(loss.y, (0, 1)).all()
+    )
+
+
+def _bernoulli_scores(scores: Scores, loss: Loss, theta: Array) -> Scores:
+    """Give the scores the variance that the benchmark implies. Residuals miss it wherever events are rare."""
+    index = loss.index.value(theta)
+    mean = loss.family.link.inverse(index) if isinstance(loss, Deviance) else index
+    chance = np.clip(mean, 1 / loss.nobs, 1 - 1 / loss.nobs)
+    factor = np.sqrt(chance * (1 - chance)) / np.maximum(np.abs(loss.y - mean), 1 / loss.nobs)
+    return lambda rows: scores(rows) * factor[rows, None]
 
 
 def _widened(statistic: float, df: int, leverages: Array) -> float:
-    """Give a clustered statistic a chi-square's variance.
+    """Restore the upper tail that an F statistic loses when a few clusters have most of the leverage.
 
-    Under random signs of the clusters' scores, its own is only ``2 (df - sum of squared leverages)``.
+    Under random signs of the clusters' scores, its variance is proportional to ``df - sum(leverages**2)``.
     """
-    factor = df / max(df - leverages @ leverages, df / 4)
-    return float(statistic + max(statistic - df, 0) * (np.sqrt(factor) - 1))
+    usual = df * (len(leverages) - df) / (len(leverages) + 2)
+    factor = np.clip(usual / max(df - leverages @ leverages, 1e-9), 1, 4)
+    return float(statistic + max(statistic - 1, 0) * (np.sqrt(factor) - 1))

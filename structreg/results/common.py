@@ -144,17 +144,10 @@ class CommonResults(Plots):
         covariance = settings.covariance
         if covariance.kind == "HAC" and self._options["cov_type"] is None:
             covariance = Covariance("HC0")
-        statistic, df = score_test(self._filled, theory, first, self._fit.theta, covariance)
-        df_denom = None
-        if covariance.kind not in ("nonrobust", "HAC"):  # Hotelling's form of a statistic that the units bound
-            df_denom = covariance.units(self.nobs) - df
-            statistic = df_denom / max(df, 1) * statistic / max(covariance.units(self.nobs) - statistic, 1e-12)
         return Test(
             "Score test of the benchmark against the flexible model",
             f"the benchmark ({name}) is right",
-            statistic,
-            df,
-            df_denom,
+            *score_test(self._filled, theory, first, self._fit.theta, covariance),
         )
 
     def compare(self, test_data: Any) -> pd.DataFrame:

@@ -184,7 +184,7 @@ def test_the_model_of_the_noise_is_nearer_the_truth_than_the_robust_estimate(clu
     covariance, misses = Covariance("cluster", groups=group) if clustered else Covariance("HC1"), []
     for y in rng.multivariate_normal(np.zeros(200), errors, 30):
         moments = LinearMoments(design, y)
-        noise = measure_noise(moments, moments.inverse @ moments.b, covariance, 5, [x])
+        noise = measure_noise(moments, moments.inverse @ moments.b, covariance, 5, [x], [])
         truth = moments.project(moments.project(errors).T)
         misses.append([np.sum((found - truth) ** 2) for found in (noise.modelled, noise.robust)])
     modelled, robust = np.mean(misses, axis=0)
@@ -270,3 +270,62 @@ def test_an_outcome_without_noise():
     fit = srf.sre_ols("y ~ poly(x, 3)", {"x": x, "y": x**2}, "y ~ x").fit()
     close(fit.params, [0, 0, 1, 0], atol=1e-10)
     assert fit.bse.max() < 1e-4
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + C(g)", "y ~ x + c + C(g)", "y ~ x + w0 + w1 + w2 + w3"])
+def test_shrinking_the_controls_does_not_bias_the_benchmarks_own_coefficient(panel, formula):
+    noise = np.random.default_rng(8).normal(size=(180, 4))
+    frame = panel.assign(c=np.sin(panel.g), **{f"w{j}": panel.x + 2 * noise[:, j] for j in range(4)})
+    fit = srf.sre_ols(formula, frame, "y ~ x").fit()
+    peer = smf.ols(formula.replace(" + c", ""), frame).fit(cov_type="HC1")
+    close(fit.params["x"], peer.params["x"])
+    close(fit.bse["x"], peer.bse["x"])
+    assert fit.theory_share > 0
+
+
+def test_fixed_effects_overrule_a_calibrated_pooled_slope(panel):
+    pooled, within = (smf.ols(formula, panel).fit() for formula in ("y ~ x", "y ~ x + C(g)"))
+    fit = srf.sre_ols("y ~ x + C(g)", panel, lambda d: pooled.params["x"] * d.x).fit()
+    assert abs(fit.params["x"] - within.params["x"]) < 0.5 * within.bse["x"]
+
+
+@pytest.mark.parametrize("outlier, reach", [(999.0, 4), (4.0, 2000)])
+def test_data_in_a_sliver_of_the_range_overrule_the_prior(outlier, reach):
+    rng = np.random.default_rng(9)
+    x = rng.uniform(0, 4, 1000)
+    frame = pd.DataFrame({"x": np.r_[outlier, x[1:]], "y": x + 0.5 * (x - 2) ** 3 + rng.normal(size=1000)})
+    model, at = srf.sre_ols("y ~ poly(x, 4)", frame, "y ~ x", {"x": (0, reach)}), {"x": [0.5, 2]}
+    found, flexible = model.fit().effect("x", at), model.fit(lam=0).effect("x", at)
+    assert (abs(found.estimate - flexible.estimate) < flexible.std_err).all()
+
+
+@pytest.mark.parametrize("terms", ["cr(x, df=8)", "bs(x, df=20)"])
+def test_splines_of_a_skewed_variable(terms):
+    rng = np.random.default_rng(10)
+    for _ in range(4):
+        x = rng.lognormal(0, 1.5, 1000)
+        model = srf.sre_ols(f"y ~ {terms}", {"x": x, "y": np.log1p(x) + 0.1 * rng.normal(size=1000)}, "y ~ x")
+        assert model.fit().ssr < 1.1 * model.fit(lam=0).ssr
+
+
+def test_a_quiet_category_keeps_its_precision():
+    rng = np.random.default_rng(11)
+    x, kind = rng.uniform(0, 4, 300), np.arange(300) % 2
+    y = x + 0.05 * (x - 2) ** 2 + rng.normal(size=300) * np.where(kind, 2, 0.05)
+    model, at = srf.sre_ols("y ~ C(k) * poly(x, 3)", {"x": x, "k": kind, "y": y}, "y ~ C(k) * x"), {"x": 3.5, "k": 0}
+    close(model.fit().effect("x", at).std_err, model.fit(lam=0).effect("x", at).std_err, 0.5)
+
+
+def test_categories_coded_as_numbers_give_the_same_fit(data):
+    fits = [
+        srf.sre_ols("y ~ C(kind) * poly(x, 3)", frame, "y ~ x").fit().fittedvalues
+        for frame in (data, data.assign(kind=pd.factorize(data.kind, sort=True)[0] ** 2))
+    ]
+    close(*fits, 1e-4)
+
+
+def test_the_benchmark_test_of_rare_events_is_pearsons():
+    rng = np.random.default_rng(12)
+    frame = pd.DataFrame({"f": rng.integers(0, 20, 1000), "y": 1.0 * (rng.random(1000) < 0.05)})
+    found = srf.sre_ols("y ~ C(f)", frame, "y ~ 1").fit().benchmark_test()
+    close(found.pvalue, stats.chi2_contingency(pd.crosstab(frame.f, frame.y)).pvalue)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from structreg.core.covariance import Covariance
 from structreg.core.linalg import Array
@@ -40,10 +41,13 @@ class Noise:
         return trust * span.T @ self.robust @ span + (1 - trust) * model
 
 
-def measure_noise(quadratic: Quadratic, theta: Array, covariance: Covariance, df: float, drivers: list[Array]) -> Noise:
+def measure_noise(
+    quadratic: Quadratic, theta: Array, covariance: Covariance, df: float, drivers: list[Array], strata: list[Array]
+) -> Noise:
     """Estimate the noise at `theta`, a fit with `df` parameters.
 
-    In the model, the log variance is linear in the ranks of the `drivers`, and the rows of a cluster share a shock.
+    In the model, the log variance is linear in the ranks of the `drivers` and shifts with the codes in `strata`,
+    and the rows of a cluster share a shock.
     """
     robust, nobs = quadratic.noise(theta, covariance, df), quadratic.nobs
     units = covariance.units(nobs)
@@ -52,7 +56,10 @@ def measure_noise(quadratic: Quadratic, theta: Array, covariance: Covariance, df
     resid = quadratic.residuals(theta)
     if not resid.any():
         return Noise(robust, units)
-    scale = _smooth_scale(resid, drivers if nobs <= PLENTY else [])
+    scale = np.ones(nobs)
+    for codes in strata:
+        scale = scale * _stratum_scale(resid / scale, codes, quadratic.y)
+    scale = scale * _smooth_scale(resid / scale, drivers if nobs <= PLENTY else [])
     scores = quadratic.scores_of(scale)
     modelled = Covariance("HC0").meat(scores, nobs)
     if covariance.groups is not None:
@@ -69,6 +76,23 @@ def _smooth_scale(resid: Array, drivers: list[Array]) -> Array:
         ranks[:, j] = (np.cumsum(counts) - counts / 2)[codes] - len(resid) / 2
     shape = np.exp(ranks @ np.linalg.lstsq(ranks, resid**2 / variance, rcond=None)[0]) if drivers else 1 + 0 * resid
     return np.sqrt(variance * shape / shape.mean())
+
+
+def _stratum_scale(resid: Array, codes: Array, y: Array) -> Array:
+    """Return each row's relative standard deviation, from its stratum's log variance shrunk by empirical Bayes.
+
+    A stratum with few distinct outcomes may look quiet by chance, and keeps the common variance.
+    """
+    rows = pd.DataFrame({"square": resid**2 / np.mean(resid**2), "y": y}).groupby(codes)
+    mean = rows["square"].transform("mean").to_numpy()
+    usable = (rows["y"].transform("nunique").to_numpy() >= 20) & (mean > 0)
+    if not usable.any():
+        return np.ones(len(resid))
+    logs, squares = np.log(mean[usable]), resid[usable] ** 2 / np.mean(resid**2)
+    error = np.var(squares / mean[usable]) / np.bincount(codes)[codes[usable]]
+    spread, scale = max(np.mean(logs**2 - 2 * error), 0.0), np.ones(len(resid))
+    scale[usable] = np.exp(logs / 2 * spread / (spread + error + 1e-300))
+    return scale
 
 
 def _correlation_within(errors: Array, groups: Array) -> float:

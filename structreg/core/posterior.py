@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 from math import prod
 
 import numpy as np
+from scipy.special import expit
 
-from structreg.core.linalg import Array, complement, merge_roots, qr_factor, root, thin_svd
+from structreg.core.linalg import Array, complement, merge_roots, pinv, qr_factor, root, thin_svd
 from structreg.core.noise import Noise
 from structreg.core.quadratic import Quadratic
 from structreg.core.solver import partial_out
@@ -13,6 +14,7 @@ from structreg.core.solver import partial_out
 MAX_COMBINATIONS = 500  # of the blocks' candidates; more than this are sampled
 DOUBT = 3.0  # factor on the variance owed to the prior, so that intervals cover each truth and not only their average
 MISFIT_SHARE = 0.5  # how much of a misfit counts as noise, and how much of its root may be spent
+SUSPECT, OVERRULED = 5.0, 1e6  # odds against the whole prior, at which the data widen the errors, and move the fit
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,8 @@ class Departure:
         The map from the quadratic's moments to those.
     variance : float
         The mean noise variance of one such moment before whitening.
+    log_scale : float
+        What whitening, and a unit-information price for each free direction, add to a log likelihood.
     """
 
     def __init__(self, quadratic: Quadratic, anchor: Array, free: Array, noise: Noise) -> None:
@@ -85,7 +89,7 @@ class Departure:
         self.variance = max(np.trace(self.robust) / size if size else np.trace(self.noise) / len(self.noise), floor)
         self.working = noise.working(self.span, self.variance)
         values, vectors = np.linalg.eigh(self.working)
-        self.log_det = np.log(values).sum()
+        self.log_scale = -(np.log(values).sum() + self.free_rank * np.log(quadratic.nobs * self.variance)) / 2
         self.whiten = (vectors / np.sqrt(values)).T @ self.span.T
         self.observed = self.whiten @ self.resid
 
@@ -96,15 +100,37 @@ class Departure:
         then extrapolate worse than their errors say, so the misfit counts as further noise. That
         may cost only a fraction of the misfit's own standard deviation in fit to the sample.
         """
-        plain = self._average(blocks, 1.0)
-        if misfit <= 0 or not blocks:
-            return plain
-        wary = self._average(blocks, 1 + MISFIT_SHARE * misfit / len(self.observed))
-        left = self.observed - self.whiten @ self.quadratic.a @ (plain.theta - self.anchor)
-        step = self.whiten @ self.quadratic.a @ (plain.theta - wary.theta)
-        slope, budget = left @ step, MISFIT_SHARE * np.sqrt(misfit)
-        share = min(budget / max(slope + np.sqrt(slope**2 + step @ step * budget), 1e-300), 1.0)
-        return mix([plain, wary], np.array([1 - share, share]))
+        fit = wary = self._average(blocks, 1.0)
+        if not blocks:
+            return fit
+        inflation = 1 + MISFIT_SHARE * misfit / len(self.observed)
+        if misfit > 0:
+            wary = self._average(blocks, inflation)
+            left = self.observed - self.whiten @ self.quadratic.a @ (fit.theta - self.anchor)
+            step = self.whiten @ self.quadratic.a @ (fit.theta - wary.theta)
+            slope, budget = left @ step, MISFIT_SHARE * np.sqrt(misfit)
+            share = min(budget / max(slope + np.sqrt(slope**2 + step @ step * budget), 1e-300), 1.0)
+            fit = mix([fit, wary], np.array([1 - share, share]))
+        return self._overruled(fit, blocks, self.observed @ self.observed / inflation, wary.evidence)
+
+    def _overruled(self, fit: Posterior, blocks: list[Block], distance: float, evidence: float) -> Posterior:
+        """Weigh the prior's `evidence` against a large departure of any shape, at this chi-square `distance`.
+
+        No candidate may fit a curve that the data demand and that explodes beyond them. The errors then
+        take in the gap to the unpenalised fit and, at long odds, the estimate closes it.
+        """
+        count = len(self.observed)
+        variance = max(distance / count, 10.0)
+        log_odds = self.log_scale - (count * np.log(variance) + distance / variance) / 2 - evidence
+        if log_odds <= np.log(SUSPECT):
+            return fit
+        doubted, moved = -np.expm1(np.log(SUSPECT) - log_odds), expit(2 * (log_odds - np.log(OVERRULED)))
+        anything = Block(
+            pinv(self.whiten @ self.quadratic.a), 100 * np.sqrt(variance) * np.eye(count)[None], np.zeros(1)
+        )
+        flexible = self._average([*blocks, anything], 1.0)
+        mixed = mix([fit, flexible], np.array([1 - moved, moved]))
+        return replace(mixed, root=merge_roots(mixed.root, np.sqrt(doubted) * (flexible.theta - mixed.theta)[:, None]))
 
     def _average(self, blocks: list[Block], inflation: float) -> Posterior:
         whiten, observed = self.whiten / np.sqrt(inflation), self.observed / np.sqrt(inflation)
@@ -133,11 +159,10 @@ class Departure:
         smoother = free_gain + basis @ gain @ whiten
         noise_root = np.hstack([root(self.noise), self.span @ root(inflation * self.working - self.robust)])
         doubt = DOUBT * (total @ total.T - gain @ gain.T)
-        evidence -= (self.log_det + self.free_rank * np.log(self.quadratic.nobs * self.variance)) / 2
         return Posterior(
             theta=self.anchor + smoother @ self.resid,
             root=merge_roots(smoother @ noise_root, basis @ root(doubt)),
-            evidence=evidence,
+            evidence=evidence + self.log_scale,
             free=self.free_rank,
             restricted=a.shape[1] - self.free_rank,
             dfs=np.einsum("kij,kij->k", loading, loading),

@@ -11,7 +11,7 @@ from structreg.core.linalg import Array, null_space
 from structreg.core.losses import Index
 from structreg.design.basis import Basis
 from structreg.design.derived import derived_columns, refuse_derived
-from structreg.design.parts import Part, find_parts
+from structreg.design.parts import Part, find_parts, resolving_scale
 from structreg.design.sample import Sample
 from structreg.design.syntax import BENCHMARK_TERM
 from structreg.design.table import Points, Table
@@ -200,11 +200,15 @@ class Domain:
         )
 
     def _sweep(self, name: str, levels: Array) -> Any:
-        """Spread a variable evenly over its range, on the data's own steps if it moves in steps."""
+        """Spread a variable over its range, on the data's own steps if it moves in steps."""
         low, high = self.range(name)
-        if self.curved.get(name) and low > 0:
+        data, logged = self.excerpt[name][np.isfinite(self.excerpt[name])], self.curved.get(name) and low > 0
+        axis: Any = np.log if logged else np.float64
+        knots, places = resolving_scale(axis(data), axis(low), axis(high))
+        levels = (np.interp(levels, places, knots) - knots[0]) / (np.ptp(knots) or 1.0)
+        if logged:
             return np.clip(low * (high / low) ** levels, low, high)
-        seen = np.unique(self.excerpt[name][np.isfinite(self.excerpt[name])])
+        seen = np.unique(data)
         step = np.diff(seen).min(initial=high - low)
         if step > 0 and 12 <= (high - low) / step <= 1000:
             counts = (seen - seen[0]) / step

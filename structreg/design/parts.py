@@ -12,6 +12,8 @@ from structreg.design.factors import Categorical, Factor
 from structreg.design.syntax import BENCHMARK_TERM
 from structreg.design.table import Table
 
+LEAST_SHARE = 0.2  # of a range, that the data are stretched to fill
+
 
 @dataclass(frozen=True)
 class Part:
@@ -26,12 +28,15 @@ class Part:
         The coordinates in which the part is curved. Without any, it is linear.
     modifiers : list of str
         The other variables, by which the curve is multiplied.
+    labels : frozenset of str
+        Those of them that are categories, even if coded as numbers.
     """
 
     columns: list[int]
     support: list[int]
     axes: list[Callable[[Table], Array]]
     modifiers: list[str]
+    labels: frozenset[str] = frozenset()
 
 
 def find_parts(basis: Basis, table: Table, x: Array, targeted: Collection[str]) -> tuple[list[Part], dict[str, bool]]:
@@ -65,8 +70,20 @@ def find_parts(basis: Basis, table: Table, x: Array, targeted: Collection[str]) 
                     axes.append(factor.expression.argument)
                     rest -= set(factor.expression.variables)
         support = [j for subset, inner in columns.items() if subset <= variables for j in inner] if axes else own
-        parts.append(Part(own, support, axes, sorted(rest)))
+        coded = [f.expression.variables for f in factors[variables] if isinstance(f, Categorical)]
+        parts.append(Part(own, support, axes, sorted(rest), frozenset(v[0] for v in coded if len(v) == 1)))
     return parts, curved
+
+
+def resolving_scale(data: Array, low: float, high: float) -> tuple[Array, Array]:
+    """Return knots from `low` to `high`, and their places on a scale from 0 to 1.
+
+    The scale is even, except that it stretches where the `data` crowd into a sliver of the range.
+    """
+    knots = np.unique(np.r_[low, np.clip(np.quantile(data, np.linspace(0, 1, 11)), low, high), high])
+    holds_data = (knots[:-1] >= data.min()) & (knots[1:] <= data.max())
+    places = np.r_[0, np.cumsum(np.maximum(np.diff(knots) / ((high - low) or 1.0), LEAST_SHARE / 10 * holds_data))]
+    return knots, places / (places[-1] or 1.0)
 
 
 def _axis(name: str, log: bool, table: Table) -> Array:

@@ -15,7 +15,7 @@ from structreg.estimation.anchor import Anchor
 from structreg.estimation.penalties import curve_distance
 from structreg.estimation.prior import Prior
 from structreg.estimation.records import Fit
-from structreg.estimation.shapes import next_terms, single_curves
+from structreg.estimation.shapes import interacted_levels, next_terms, single_curves
 
 SPARE_ROWS = 10  # beyond the columns, for unpenalised residuals to measure the noise
 
@@ -32,7 +32,8 @@ def average(
     design_rank = Squares(loss.index, loss.y, None).local(theta).rank if instrumented and rank < len(theta) else rank
     roomy = loss.nobs >= rank + SPARE_ROWS
     identified = roomy and design_rank >= len(theta) - (first.problem.term is not None)
-    priors = [Prior(anchor, distance, identified, instrumented) for anchor in anchors.values()]
+    guarded = quadratic.a if roomy and len(anchors) == 1 else None  # rivals differ in just what the guard would free
+    priors = [Prior(anchor, distance, identified, instrumented, guarded) for anchor in anchors.values()]
     if strict and rank < len(theta):
         for prior in priors:
             _refuse_unidentified(quadratic.a, prior.free, first.problem.curve.names)
@@ -41,14 +42,14 @@ def average(
     reliable = roomy and not instrumented
     passes = MAX_ITERATIONS if not loss.exact else 1 if reliable else 2 if roomy else 8
     curves = single_curves(first.problem, rows) if reliable else []
-    extra = next_terms(curves)
+    extra, strata = next_terms(curves), interacted_levels(first.problem, rows) if roomy else []
     damping, previous = 1.0, np.zeros(len(theta))
     for turn in range(passes):
         pilot = theta
         if reliable or turn == 0:
             gain = quadratic.inverse if roomy else partial_out(quadratic.a, priors[0].free, priors[0].free)[0]
             pilot, df = theta + gain @ (quadratic.b - quadratic.a @ theta), float(np.sum(gain * quadratic.a.T))
-        noise = measure_noise(quadratic, pilot, covariance, df, [values for values, _ in curves])
+        noise = measure_noise(quadratic, pilot, covariance, df, [values for values, _ in curves], strata)
         misfit = 0.0
         if extra.size and isinstance(quadratic, LinearMoments):
             misfit = max(quadratic.omitted(extra, pilot, covariance) - extra.shape[1], 0.0)

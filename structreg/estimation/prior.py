@@ -8,30 +8,35 @@ from structreg.core.noise import Noise
 from structreg.core.posterior import Block, Departure, Posterior
 from structreg.core.quadratic import Quadratic
 from structreg.core.solver import Distance, partial_out
+from structreg.design.parts import Part
 from structreg.estimation.anchor import Anchor
+from structreg.estimation.confounding import confounding
 from structreg.estimation.shapes import MOST_FAMILIES, Family, families, rescaling
 
 WIDENING = 10.0  # prior standard deviations per standard error of a black-box benchmark
 
 
 class Prior:
-    """The prior around one anchor.
+    """The prior around one anchor. Given the design `a`, it also guards against `confounding`.
 
     Attributes
     ----------
     controls : ndarray
         Directions that no theory restricts: the intercept and, beside a curve or if very many, the linear terms.
     free : ndarray
-        Those and the directions that a linear benchmark estimates.
+        Those, the directions that a linear benchmark estimates, and the confounding ones.
     informative : bool
         Whether departures that the data cannot detect are small. Instruments and short series can miss large ones.
     """
 
-    def __init__(self, anchor: Anchor, distance: Distance | None, identified: bool, instrumented: bool) -> None:
+    def __init__(
+        self, anchor: Anchor, distance: Distance | None, identified: bool, instrumented: bool, a: Array | None
+    ) -> None:
         self.anchor = anchor
         problem, size = anchor.problem, len(anchor.theta)
         self.informative = identified and not instrumented and not problem.domain.dynamic
         self.fixed: list[Block] = []
+        shrunk: list[Part] = []
         if distance is None:
             curved = [part for part in problem.domain.parts if part.axes]
             linear = [part for part in problem.domain.parts if not part.axes]
@@ -39,7 +44,8 @@ class Prior:
             held = linear if controls else []
             columns = [j for part in held for j in part.columns]
             self.controls = np.eye(size)[:, columns + [problem.curve.intercept] * (problem.curve.intercept is not None)]
-            self.families = families(anchor, curved, [] if held else linear)
+            shrunk = [] if held else linear
+            self.families = families(anchor, curved, shrunk)
         else:
             self.controls, units = distance.free, distance.units / np.sqrt(max(distance.units.shape[1], 1))
             self.families = [Family(units, np.eye(units.shape[1])[None], np.ones(1))] if units.size else []
@@ -52,7 +58,11 @@ class Prior:
             self.fixed.append(Block(errors, WIDENING * np.eye(errors.shape[1])[None], np.zeros(1)))
         if distance is None or problem.term is not None:
             self.fixed.append(rescaling(anchor))
-        span = anchor.once(("span", self.free.tobytes()), lambda: thin_svd(anchor.x @ self.free)[0])
+        if a is not None and (confounded := confounding(anchor, a, shrunk, self.controls)).size:
+            self.free = _span(anchor.x, self.free, confounded)
+            span = thin_svd(anchor.x @ self.free)[0]
+        else:
+            span = anchor.once(("span", self.free.tobytes()), lambda: thin_svd(anchor.x @ self.free)[0])
 
         def restricted(basis: Array) -> bool:
             curves = anchor.x @ basis

@@ -8,7 +8,7 @@ import pandas as pd
 
 from structreg.core.linalg import Array, Rows, root, thin_svd
 from structreg.core.posterior import Block
-from structreg.design.parts import Part
+from structreg.design.parts import Part, resolving_scale
 from structreg.design.table import Table
 from structreg.estimation.anchor import Anchor
 from structreg.estimation.records import Problem
@@ -80,6 +80,19 @@ def single_curves(problem: Problem, rows: Rows) -> list[tuple[Array, int]]:
     return [(np.asarray(part.axes[0](table))[rows], len(part.columns)) for part in single]
 
 
+def interacted_levels(problem: Problem, rows: Rows) -> list[Array]:
+    """Return the codes, in these rows, of each category or dummy that has its own slope or curve."""
+    domain = problem.domain
+    interactions = [part for part in domain.parts if len(part.axes) + len(part.modifiers) > 1]
+    names = {
+        name
+        for part in interactions
+        for name in part.modifiers
+        if name in part.labels or not domain.excerpt.is_numeric(name) or len(np.unique(domain.excerpt[name])) == 2
+    }
+    return [pd.factorize(domain.sample.table[name])[0][problem.in_sample(rows)] for name in sorted(names)]
+
+
 def next_terms(curves: list[tuple[Array, int]]) -> Array:
     """Return the two Chebyshev polynomials that would follow each curve's columns."""
     columns = []
@@ -117,13 +130,13 @@ def _curved(anchor: Anchor, part: Part) -> Family:
         return curves[rows].T @ (np.exp(squared / -2) * modifier) @ curves[rows]
 
     def smooth() -> list[Array]:
-        axes = [(np.asarray(axis(table)), float(np.mean(axis(anchor.problem.domain.excerpt)))) for axis in part.axes]
-        even = np.sum([_squared_distances(values[rows]) for values, _ in axes], axis=0)
-        fading = np.sum([_squared_distances(_centred_on(values, mean)[rows]) for values, mean in axes], axis=0)
+        axes = [(np.asarray(axis(table)), np.asarray(axis(anchor.problem.domain.excerpt))) for axis in part.axes]
+        even = np.sum([_squared_distances(_resolved(values, data)[rows]) for values, data in axes], axis=0)
+        fading = np.sum([_squared_distances(_centred_on(values, data.mean())[rows]) for values, data in axes], axis=0)
         return [*(project(even / length**2) for length in LENGTH_SCALES), project(fading / 2**2)]
 
     basis, curves = anchor.once(("curves", *part.columns), lambda: _orthonormal(anchor, part.support))
-    modifier = _modifier(table.select(part.modifiers).take(rows), part.modifiers)
+    modifier = _modifier(table.select(part.modifiers).take(rows), part)
     covariances = anchor.once(("kernels", *part.columns), smooth)
     theory = anchor.x[rows, part.support] @ anchor.shape[part.support]
     varies = np.ptp(theory) > 1e-9 * np.abs(anchor.values).max()
@@ -148,17 +161,21 @@ def _linear(anchor: Anchor, parts: list[Part]) -> Family:
     return Family(basis, np.array(shapes) / np.sqrt(max(stacked.shape[1], 1)), np.array([1.0, 0.25][: len(shapes)]))
 
 
-def _modifier(table: Table, names: list[str]) -> Array | float:
+def _modifier(table: Table, part: Part) -> Array | float:
     """The kernel of the variables that multiply a curve."""
     kernel: Array | float = 1.0
-    for name in names:
-        if table.is_numeric(name):
+    for name in part.modifiers:
+        if table.is_numeric(name) and name not in part.labels:
             values = table[name] - table[name].mean()
             kernel = kernel * np.outer(values, values) / (values.var() or 1.0)
         else:
             codes = pd.factorize(table[name])[0]
             kernel = kernel * (codes[:, None] == codes)
     return kernel
+
+
+def _resolved(values: Array, data: Array) -> Array:
+    return np.interp(values, *resolving_scale(data, values.min(), values.max()))
 
 
 def _centred_on(values: Array, centre: float) -> Array:

@@ -279,3 +279,41 @@ def test_backtest_refuses_a_benchmark_that_saw_the_future(macro):
     fixed = sm.formula.quantreg("tbilrate ~ unemp", macro).fit(q=0.9)
     with pytest.raises(ValueError, match="has seen the periods"):
         srf.sre_arx(FORMULA, macro, fixed, lags=1).backtest("2005Q1")
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        lambda k: {"t": k},
+        lambda k: {"time": 1990 + k / 12},
+        lambda k: {"year": 1990 + k // 4},
+        lambda k: {"year": 1990 + k // 4, "qtr": k % 4 + 1},
+        lambda k: {"year": 1990 + k // 4, "quarter": [f"Q{j % 4 + 1}" for j in k]},
+        lambda k: {"date": pd.date_range("1990", periods=len(k)).strftime("%d/%m/%Y")},
+    ],
+)
+def test_newest_first_is_refused_however_time_is_written(macro, columns):
+    frame = macro[["tbilrate", "infl", "unemp"]].reset_index(drop=True).assign(**columns(np.arange(len(macro))))
+    close(srf.sre_arx(FORMULA, frame, WALK).fit().params, srf.sre_arx(FORMULA, macro, WALK).fit().params)
+    with pytest.raises(ValueError, match="another order"):
+        srf.sre_arx(FORMULA, frame[::-1].reset_index(drop=True), WALK)
+
+
+@pytest.mark.parametrize("order", [["firm", "year"], ["year", "firm"]])
+def test_a_panel_without_groups_is_refused(order):
+    frame = sm.datasets.grunfeld.load_pandas().data.sort_values(order, ignore_index=True)
+    with pytest.raises(ValueError, match="groups="):
+        srf.sre_arx("invest ~ value", frame, "invest ~ value", lags=1)
+
+
+@pytest.mark.parametrize(
+    "index", [pd.date_range("2000", periods=100, freq="45D"), pd.Index(map(str, range(1900, 2000)))]
+)
+def test_unusual_calendars_keep_every_row(macro, index):
+    frame = macro[["tbilrate", "infl", "unemp"]][:100]
+    close(
+        *(
+            srf.sre_arx(FORMULA, part, WALK).fit().forecast(1, {"unemp": [5.0]})
+            for part in (frame.set_axis(index), frame)
+        )
+    )

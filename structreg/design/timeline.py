@@ -26,6 +26,8 @@ def time_labels(index: pd.Index) -> pd.Index:
     labels = index.get_level_values(-1)
     if not len(labels) or isinstance(labels, pd.PeriodIndex) or labels.dtype.kind not in "Oiuf":
         return labels
+    if labels.dtype.kind == "O" and str(labels[0]).isdigit() and (text := _as_text(labels)).str.isdigit().all():
+        labels = text.astype(np.int64)
     if labels.dtype.kind != "O" and not (labels.min() > 18000 and (labels == labels.round()).all()):
         return labels
     for pattern, template, freq in DATE_FORMS:
@@ -68,7 +70,8 @@ class Calendar:
 
     def ticks(self, labels: pd.Index, argument: str = "data") -> Array:
         """Count periods."""
-        labels = labels.get_level_values(-1) if self.kind == "count" else time_labels(labels)
+        labels = labels.get_level_values(-1)
+        labels = labels if self.kind == "count" else time_labels(labels)
         dated = isinstance(labels, pd.DatetimeIndex | pd.PeriodIndex)
         try:
             if dated != (self.kind != "count") and labels.dtype.kind != "O":
@@ -132,7 +135,7 @@ def _date_kind(dates: pd.DatetimeIndex) -> str:
         return "month end"
     if local.day.nunique() == 1:
         return "month"
-    if local.to_period("M").is_unique and local.day_of_week.nunique() > 1:
+    if local.to_period("M").is_unique and local.day_of_week.nunique() > 1 and np.ptp(local.day) < 15:
         return "business month start" if local.day.max() <= 4 else "business month end"
     return "business day" if local.day_of_week.max() < 5 and local.day_of_week.nunique() == 5 else "day"
 

@@ -175,3 +175,13 @@ def test_the_default_converges_on_thin_tails(family):
         y = rng.poisson(mean) if isinstance(family, F.Poisson) else rng.binomial(1, mean)
         fit = srf.sre_glm("y ~ poly(x, 5)", {"x": x, "y": y}, "y ~ x", {"x": (0, 10)}, family=family).fit()
         assert np.mean((fit.fittedvalues - mean) ** 2) < 0.1 * mean.mean()
+
+
+def test_a_learner_undoes_the_benchmarks_omitted_variable_bias():
+    rng = np.random.default_rng(5)
+    x, w = rng.uniform(0, 3, 2000), rng.normal(size=2000)
+    treated = 1 * (np.sin(2 * x) + w + rng.normal(size=2000) > 0)
+    frame = {"x": x, "w": w, "D": treated, "y": x + np.sin(2 * x) + 0.7 * w + 0.5 * (treated + rng.normal(size=2000))}
+    forest = RandomForestRegressor(15, min_samples_leaf=5)
+    found = sr.SRE_Learner.from_formula("y ~ x + w + D", frame, "y ~ x + D", learner=forest).fit().contrast("D", 0, 1)
+    assert found.ci_lower.item() < 0.5 < found.ci_upper.item() < 0.75

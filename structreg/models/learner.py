@@ -10,7 +10,7 @@ from structreg.core.linalg import Array, merge_roots
 from structreg.core.parallel import run_each
 from structreg.design.caller import caller_names
 from structreg.design.cleaning import as_frame
-from structreg.design.factors import Categorical, Polynomial
+from structreg.design.factors import Categorical, Factor, Polynomial
 from structreg.design.syntax import BENCHMARK_TERM, parse
 from structreg.design.table import Table
 from structreg.estimation.penalties import L2
@@ -36,7 +36,7 @@ class SRE_Learner(Model):
     >>> engel = sm.datasets.engel.load_pandas().data.eval("share = foodexp / income")
     >>> forest = RandomForestRegressor(20, min_samples_leaf=10)
     >>> model = SRE_Learner.from_formula("share ~ income", engel, "share ~ np.log(income)", learner=forest)
-    >>> model.fit().predict({"income": [1000]}).round(1).tolist()
+    >>> model.fit().predict({"income": [1500]}).round(1).tolist()
     [0.6]
     """
 
@@ -108,11 +108,14 @@ class SRE_Learner(Model):
     def _turn(self, options: dict[str, Any], parts: list[Array], turn: int) -> tuple[LearntFeatures, Any]:
         """Run the three stages once."""
         grow, first, second = (parts[(turn + k) % 3] for k in range(3))
-        sample, domain, covariance = self.sample, self.problem.domain, self._prepare(options)[1].covariance
+        sample, problem, covariance = self.sample, self.problem, self._prepare(options)[1].covariance
+        domain = problem.domain
         (theory,) = self.problem.theories.values()
         predictions = theory.fit(first, covariance.take(first)).predict(sample.points.take(grow))
-        rescaled = np.column_stack([np.ones(len(grow)), predictions - predictions.mean()])
-        resid = sample.y[grow] - rescaled @ np.linalg.lstsq(rescaled, sample.y[grow], rcond=1e-9)[0]
+        linear = self.curve.columns_of([(factor.code,) for factor in self._slopes])
+        x = problem.loss.index.jacobian(problem.start)[:, linear]
+        known = np.c_[np.ones(len(grow)), (predictions - predictions.mean()) / (predictions.std() or 1.0), x[grow]]
+        resid = sample.y[grow] - known @ np.linalg.lstsq(known, sample.y[grow], rcond=1e-9)[0]
         table, beyond = domain.points.table, np.zeros(len(domain.points.table), dtype=bool)
         for name in domain.target.ranges:
             beyond |= (table[name] < domain.observed[name][0]) | (table[name] > domain.observed[name][1])
@@ -129,13 +132,24 @@ class SRE_Learner(Model):
             self._options["learner"], real, synthetic, resid[order], weights, levels, options["seed"]
         )
         model = self._on_features({turn: features})
-        leading = [1.0, *[1.0, 10.0] * len(self._trends), 0.05]  # the benchmark, trends and the learner's prediction
+        slopes = np.ptp(x[second], axis=0) == 0  # a weight of 0 frees a slope, which these rows must then identify
+        leading = [1.0, *slopes, *[1.0, 10.0] * len(self._trends), 0.05]  # the last is the learner's own prediction
         graded = L2([*leading, *range(1, len(model.curve.names) - len(leading))])
         penalty = graded if options["penalty"] == "curve" else options["penalty"]
         split = [(sample.positions[first], sample.positions[second])]
         lam = 1e-12 if options["lam"] == 0 else options["lam"]  # the rows that grew the features stay out even then
         results = Model._fit(model, options | {"split": split, "penalty": penalty, "lam": lam})._results
         return features, (model.curve, results._fit)
+
+    @property
+    def _slopes(self) -> list[Factor]:
+        """The inputs without a target. Their slopes are free, which undoes the benchmark's omitted-variable bias."""
+        targeted = self.problem.domain.target.ranges.keys()
+        return [
+            factor
+            for factor in self.curve.factors.values()
+            if factor.width == 1 + isinstance(factor, Categorical) and targeted.isdisjoint(factor.expression.variables)
+        ]
 
     @property
     def _trends(self) -> list[tuple[str]]:
@@ -148,10 +162,11 @@ class SRE_Learner(Model):
         return [(f"poly(standardize({name if name.isidentifier() else f'Q({name!r})'}), 2)",) for name in usable]
 
     def _on_features(self, features: dict[int, LearntFeatures]) -> Self:
-        """Return the linear model whose terms are the benchmark, the trends and some learnt features."""
+        """Return the linear model whose terms are the benchmark, the slopes, the trends and some learnt features."""
         arguments = ", ".join(self.curve.factors)
         names = {f"learnt{turn + 1}": function for turn, function in features.items()}
-        terms = ((), (BENCHMARK_TERM,), *self._trends, *((f"{name}({arguments})",) for name in names))
+        slopes = ((factor.code,) for factor in self._slopes)
+        terms = ((), (BENCHMARK_TERM,), *slopes, *self._trends, *((f"{name}({arguments})",) for name in names))
         specification = self._specification() | {"frame": self.sample.frame, "names": self._names | names}
         return self._create(**specification | {"formula": replace(self._given, terms=terms), "inputs": self._given})
 
@@ -176,5 +191,6 @@ def _merge(model: Model, turns: Any) -> Fit:
         absorbed=maps[0] @ fits[0].absorbed,
         column=stage.predict(model.sample.points),
         stages={name: stage},
+        unidentified=0,  # the slopes may repeat a linear benchmark, which changes no prediction
         **{field: float(np.mean([getattr(fit, field) for fit in fits])) for field in ("lam", "df", "theory_share")},
     )

@@ -1,5 +1,7 @@
 """The posterior average: invariance, stability and the benchmark's own error."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -329,3 +331,36 @@ def test_the_benchmark_test_of_rare_events_is_pearsons():
     frame = pd.DataFrame({"f": rng.integers(0, 20, 1000), "y": 1.0 * (rng.random(1000) < 0.05)})
     found = srf.sre_ols("y ~ C(f)", frame, "y ~ 1").fit().benchmark_test()
     close(found.pvalue, stats.chi2_contingency(pd.crosstab(frame.f, frame.y)).pvalue)
+
+
+def test_rivals_and_an_omitted_treatment_keep_their_fixed_effects():
+    rng, (unit, period) = np.random.default_rng(13), np.divmod(np.arange(1200), 6)
+    frame = pd.DataFrame({"i": unit, "t": period, "x": rng.normal(size=1200), "D": 1 * (unit < 100) * (period > 2)})
+    frame["y"] = 0.7 * (unit < 100) + 0.1 * period + 0.5 * frame.x + 0.6 * frame.D + rng.normal(size=1200)
+    formula = "y ~ D + x + C(i) + C(t)"
+    within = smf.ols(formula, frame).fit()
+    close(srf.sre_ols(formula, frame, {"a": "y ~ D + x", "b": "y ~ D"}).fit().params["D"], within.params["D"], 0.02)
+    assert -1.5 < (srf.sre_ols(formula, frame, "y ~ x").fit().params["D"] - within.params["D"]) / within.bse["D"] < 0.1
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_curved_and_dynamic_controls_still_control(dynamic):
+    rng = np.random.default_rng(14)
+    frame = pd.DataFrame(rng.normal(size=(300, 6))).add_prefix("w")
+    level, terms = frame.sum(axis=1) / 6**0.5, " + ".join(name if dynamic else f"poly({name}, 2)" for name in frame)
+    frame["x"] = level + 0.5 * rng.normal(size=300)
+    frame["y"] = 0.5 * frame.x + 0.35 * level + rng.normal(size=300)
+    build = partial(srf.sre_arx, lags=1) if dynamic else srf.sre_ols
+    fit, flexible = (build(f"y ~ x + {terms}", frame, "y ~ x").fit(lam=lam) for lam in ("average", 0))
+    assert abs(fit.params["x"] - flexible.params["x"]) < 0.1 * flexible.bse["x"]
+
+
+def test_a_discontinuity_is_the_same_as_a_column_or_a_term():
+    rng = np.random.default_rng(15)
+    x = rng.uniform(-1, 1, 2000)
+    y = np.where(x < 0, x + 7 * x**2 + 20 * x**3 + 21 * x**4 + 7 * x**5, 0.05 + x - x**2) + 0.1 * rng.normal(size=2000)
+    column, term = (
+        srf.sre_ols(f"y ~ poly(x, 5) * {side}", {"x": x, "y": y, "D": 1 * (x > 0)}, f"y ~ x * {side}").fit()
+        for side in ("D", "I(1 * (x > 0))")
+    )
+    assert abs(column.params.iloc[6] - term.params.iloc[6]) < 0.5 * term.bse.iloc[6]

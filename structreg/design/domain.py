@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from operator import itemgetter
 from typing import Any, Protocol
 
 import numpy as np
@@ -71,7 +72,7 @@ class Domain:
         else:
             self.curved = dict.fromkeys(filter(sample.table.is_numeric, curve.variables), False)
             columns = [j for j in range(len(curve.names)) if j != curve.intercept]
-            self.parts = [Part(columns, columns, [lambda table, name=name: table[name] for name in self.curved], [])]  # type: ignore[misc]
+            self.parts = [Part(columns, columns, list(map(itemgetter, self.curved)), [], frozenset(curve.variables))]
         self.points = self._build(x)
         self.memo: dict[Any, Any] = {}  # work on the points that every refit shares
 
@@ -166,9 +167,23 @@ class Domain:
             values = self._sweep(name, levels)
             lags = [lag for lag in self.sample.lags.columns if name in self._movers(lag)[1:]]
             table = table.assign({name: values} | {lag: table[lag] + values - table[name] for lag in lags})
+            table = table.assign(self._steps(name, values, swept))
         if frame is not None and set(frame.columns) & set(self.variables) - set(swept):
             table = table.append(self._fill(frame, stale))
         return self._place(table) if swept or frame is not None else real
+
+    def _steps(self, name: str, values: Array, swept: list[str]) -> dict[str, Any]:
+        """Let each side of a discontinuity keep to its own values of `name`, unless the target asks for them all."""
+        modifiers = {other for part in self.parts if name in part.variables for other in part.modifiers} - set(swept)
+        if name in self.target.ranges or not modifiers:
+            return {}
+        real = self.excerpt.take(np.argsort(self.excerpt[name], kind="stable"))
+        nearest, steps = np.searchsorted(real[name][1:] / 2 + real[name][:-1] / 2, values), {}
+        for other in modifiers:
+            codes = pd.factorize(real[other])[0]
+            if np.count_nonzero(np.diff(codes)) == codes.max() and np.bincount(codes).min() >= 5:
+                steps[other] = real[other][nearest]
+        return steps
 
     def _sweep_history(self, rows: Array, swept: list[str], stale: list[str]) -> Points:
         """Sweep variables through the whole series and rebuild the lags, so that the rows stay one path."""

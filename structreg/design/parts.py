@@ -28,14 +28,15 @@ class Part:
         The coordinates in which the part is curved. Without any, it is linear.
     modifiers : list of str
         The other variables, by which the curve is multiplied.
-    labels : frozenset of str
-        Those of them that are categories, even if coded as numbers.
+    variables, labels : frozenset of str
+        All its variables, and those that are categories, even if coded as numbers.
     """
 
     columns: list[int]
     support: list[int]
     axes: list[Callable[[Table], Array]]
     modifiers: list[str]
+    variables: frozenset[str]
     labels: frozenset[str] = frozenset()
 
 
@@ -71,7 +72,7 @@ def find_parts(basis: Basis, table: Table, x: Array, targeted: Collection[str]) 
                     rest -= set(factor.expression.variables)
         support = [j for subset, inner in columns.items() if subset <= variables for j in inner] if axes else own
         coded = [f.expression.variables for f in factors[variables] if isinstance(f, Categorical)]
-        parts.append(Part(own, support, axes, sorted(rest), frozenset(v[0] for v in coded if len(v) == 1)))
+        parts.append(Part(own, support, axes, sorted(rest), variables, frozenset(v[0] for v in coded if len(v) == 1)))
     return parts, curved
 
 

@@ -1,5 +1,7 @@
 """The default second stage: the posterior average over strengths, shapes and rival theories."""
 
+from functools import partial
+
 import numpy as np
 from scipy.special import chdtrc
 
@@ -12,6 +14,7 @@ from structreg.core.quadratic import LinearMoments, Quadratic
 from structreg.core.solver import MAX_ITERATIONS, ConvergenceError, Distance, Path, partial_out
 from structreg.design.domain import refuse_collinear
 from structreg.estimation.anchor import Anchor
+from structreg.estimation.confounding import confounding
 from structreg.estimation.penalties import curve_distance
 from structreg.estimation.prior import Prior
 from structreg.estimation.records import Fit
@@ -32,8 +35,8 @@ def average(
     design_rank = Squares(loss.index, loss.y, None).local(theta).rank if instrumented and rank < len(theta) else rank
     roomy = loss.nobs >= rank + SPARE_ROWS
     identified = roomy and design_rank >= len(theta) - (first.problem.term is not None)
-    guarded = quadratic.a if roomy and len(anchors) == 1 else None  # rivals differ in just what the guard would free
-    priors = [Prior(anchor, distance, identified, instrumented, guarded) for anchor in anchors.values()]
+    guard = partial(confounding, list(anchors.values()), quadratic.a) if roomy else None
+    priors = [Prior(anchor, distance, identified, instrumented, guard) for anchor in anchors.values()]
     if strict and rank < len(theta):
         for prior in priors:
             _refuse_unidentified(quadratic.a, prior.free, first.problem.curve.names)

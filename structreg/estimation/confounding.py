@@ -1,48 +1,72 @@
-"""Directions to leave free, so that shrinking the controls does not bias what theory speaks of."""
+"""Directions to leave free, so that shrinking the controls does not bias the other coefficients."""
 
+from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from structreg.core.linalg import Array, thin_svd
 from structreg.core.solver import partial_out
+from structreg.design.domain import Domain
 from structreg.design.parts import Part
 from structreg.estimation.anchor import Anchor
 
 CONFOUNDS = 0.1  # squared correlation, times the number of controls, above which shrinkage could cause a visible bias
 
 
-def confounding(anchor: Anchor, a: Array, linear: list[Part], free: Array) -> Array:
-    """Return the combinations of the omitted `linear` parts that best predict the other columns.
+def confounding(anchors: list[Anchor], a: Array, shrunk: list[Part]) -> Array:
+    """Return the combinations of controls that best predict the other columns of the design `a`.
 
-    With these `free` as well, the other columns' coefficients are those of the unpenalised fit
-    (Frisch and Waugh). For fixed effects this is Mundlak's estimator.
+    Controls are the `shrunk` parts that every benchmark omits. With these combinations free, the other
+    coefficients are those of the unpenalised fit (Frisch and Waugh). For fixed effects this is Mundlak's estimator.
     """
-    size, omitted = a.shape[1], [j for part in _omitted(anchor, linear) for j in part.columns]
-    if not omitted:
-        return np.zeros((size, 0))
-    cleared = a @ partial_out(a, free, np.eye(size))[1]
-    cleared[:, np.linalg.norm(cleared, axis=0) < 1e-9 * np.linalg.norm(a, axis=0)] = 0.0
-    u, s, v = thin_svd(cleared[:, omitted], 1e-9)
-    others = thin_svd(np.delete(cleared, omitted, axis=1), 1e-9)[0]
-    pairs, correlations, _ = np.linalg.svd(u.T @ others, full_matrices=False)
-    chosen = (correlations**2 * len(s) > CONFOUNDS) & (correlations < 1 - 1e-9)  # at 1, only theory tells them apart
-    directions = np.eye(size)[:, omitted] @ (v / s) @ pairs[:, chosen]
-    return directions / np.linalg.norm(directions, axis=0)
+    problem, identity = anchors[0].problem, np.eye(a.shape[1])
+    sets = _control_sets(problem.domain, shrunk, set().union(*(_variables_read(anchor, shrunk) for anchor in anchors)))
+    if not sets:
+        return identity[:, :0]
+    constant = identity[:, [] if problem.curve.intercept is None else [problem.curve.intercept]]
+    centred = a @ partial_out(a, constant, identity)[1]
+    centred[:, np.linalg.norm(centred, axis=0) < 1e-9 * np.linalg.norm(a, axis=0)] = 0.0
+    found = []
+    for columns in map(list, sets):
+        u, s, v = thin_svd(centred[:, columns], 1e-9)
+        others = thin_svd(np.delete(centred, columns, axis=1), 1e-9)[0]
+        pairs, cosines, _ = np.linalg.svd(u.T @ others, full_matrices=False)
+        chosen = (cosines**2 * len(s) > CONFOUNDS) & (cosines < 1 - 1e-9)  # at 1, only theory tells them apart
+        found.append(identity[:, columns] @ (v / s) @ pairs[:, chosen])
+    return np.hstack(found)
 
 
-def _omitted(anchor: Anchor, linear: list[Part]) -> list[Part]:
-    """Return the parts that use no variable of the benchmark. In a dynamic model only categories count."""
+def _control_sets(domain: Domain, shrunk: list[Part], read: set[str]) -> list[tuple[int, ...]]:
+    """Return the columns of all controls, of each factor, and of all but dummies, which may be treatments."""
+    sample = domain.sample
+    outcome, spoken = set(sample.outcome.variables), _sources(domain, [*read, *domain.target.ranges])
+    controls = [part for part in shrunk if _sources(domain, part.variables).isdisjoint(spoken | outcome)]
+    factors = [part for part in controls if part.variables <= part.labels and len(part.columns) > 1]
+    if domain.dynamic and _sources(domain, read) <= outcome:  # a pure forecast has no coefficient to protect
+        controls = factors
+    varied = [part for part in controls if len(part.columns) > 1 or not _is_dummy(domain, part)]
+    groups = [controls, varied, *([part] for part in factors)]
+    return list(dict.fromkeys(tuple(j for part in group for j in part.columns) for group in groups if group))
+
+
+def _variables_read(anchor: Anchor, shrunk: list[Part]) -> set[str]:
+    """Return the benchmark's variables, and the columns computed from them."""
     domain, read = anchor.problem.domain, set(anchor.theory.columns)
-    if domain.dynamic:
-        numeric = domain.sample.table.is_numeric
-        linear = [part for part in linear if all(name in part.labels or not numeric(name) for name in part.modifiers)]
     if anchor.theory.opaque:  # it reads what the anchor draws, beyond chance
         chance = (1 - anchor.fit + 1e-12) * np.var(anchor.values)
-        drawn = [part for part in linear if np.var(anchor.x[:, part.columns] @ anchor.shape[part.columns]) > chance]
-        read = {name for part in drawn for name in part.modifiers} if anchor.problem.term is None else set()
-    linear = [part for part in linear if read.isdisjoint(part.modifiers)]
-    for name in sorted(read) if linear and not domain.dynamic else ():
-        if name in domain.excerpt:
-            read = read | set(anchor.once(("derived", name), partial(domain.derived, name)))
-    return [part for part in linear if read.isdisjoint(part.modifiers)]
+        drawn = [part for part in shrunk if np.var(anchor.x[:, part.columns] @ anchor.shape[part.columns]) > chance]
+        read = {name for part in drawn for name in part.variables} if anchor.problem.term is None else set()
+    if domain.dynamic or all(part.variables & read for part in shrunk):
+        return read
+    names = [name for name in read if name in domain.excerpt]
+    return read.union(*(anchor.once(("derived", name), partial(domain.derived, name)) for name in names))
+
+
+def _sources(domain: Domain, names: Iterable[str]) -> set[str]:
+    return {source for name in names for source in domain.sample.lags.sources(name)}
+
+
+def _is_dummy(domain: Domain, part: Part) -> bool:
+    return all(len(pd.unique(domain.excerpt[name])) <= 2 for name in part.variables)

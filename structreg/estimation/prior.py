@@ -1,5 +1,7 @@
 """The prior around an anchor: what theory leaves free, and how the rest may depart."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from structreg.core.linalg import Array, merge_roots, thin_svd
@@ -10,14 +12,15 @@ from structreg.core.quadratic import Quadratic
 from structreg.core.solver import Distance, partial_out
 from structreg.design.parts import Part
 from structreg.estimation.anchor import Anchor
-from structreg.estimation.confounding import confounding
 from structreg.estimation.shapes import MOST_FAMILIES, Family, families, rescaling
+
+Guard = Callable[[list[Part]], Array]
 
 WIDENING = 10.0  # prior standard deviations per standard error of a black-box benchmark
 
 
 class Prior:
-    """The prior around one anchor. Given the design `a`, it also guards against `confounding`.
+    """The prior around one anchor. A `guard` names further directions to free, given the parts that are shrunk.
 
     Attributes
     ----------
@@ -30,7 +33,7 @@ class Prior:
     """
 
     def __init__(
-        self, anchor: Anchor, distance: Distance | None, identified: bool, instrumented: bool, a: Array | None
+        self, anchor: Anchor, distance: Distance | None, identified: bool, instrumented: bool, guard: Guard | None
     ) -> None:
         self.anchor = anchor
         problem, size = anchor.problem, len(anchor.theta)
@@ -44,8 +47,8 @@ class Prior:
             held = linear if controls else []
             columns = [j for part in held for j in part.columns]
             self.controls = np.eye(size)[:, columns + [problem.curve.intercept] * (problem.curve.intercept is not None)]
-            shrunk = [] if held else linear
-            self.families = families(anchor, curved, shrunk)
+            shrunk = curved + ([] if held else linear)
+            self.families = families(anchor, curved, [] if held else linear)
         else:
             self.controls, units = distance.free, distance.units / np.sqrt(max(distance.units.shape[1], 1))
             self.families = [Family(units, np.eye(units.shape[1])[None], np.ones(1))] if units.size else []
@@ -58,7 +61,7 @@ class Prior:
             self.fixed.append(Block(errors, WIDENING * np.eye(errors.shape[1])[None], np.zeros(1)))
         if distance is None or problem.term is not None:
             self.fixed.append(rescaling(anchor))
-        if a is not None and (confounded := confounding(anchor, a, shrunk, self.controls)).size:
+        if guard is not None and (confounded := guard(shrunk)).size:
             self.free = _span(anchor.x, self.free, confounded)
             span = thin_svd(anchor.x @ self.free)[0]
         else:

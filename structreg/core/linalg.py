@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import lapack
 
 Array = NDArray[Any]
 Rows = Array | slice
@@ -13,9 +14,9 @@ ALL = slice(None)
 RANK_TOLERANCE = 1e-13
 
 
-def blocks(nobs: int, width: int) -> Iterator[slice]:
+def blocks(nobs: int, width: int, cells: int = 100_000) -> Iterator[slice]:
     """Cut the rows into runs that fit in cache."""
-    size = max(100_000 // max(width, 1), 8 * width)
+    size = max(cells // max(width, 1), 8 * width)
     return (slice(start, min(start + size, nobs)) for start in range(0, nobs, size))
 
 
@@ -25,9 +26,18 @@ def qr_factor(matrix: Array) -> Array:
 
 
 def triangular(block: Callable[[slice], Array], nobs: int, width: int) -> Array:
-    """Return R of the QR decomposition of a tall matrix that is given in blocks."""
-    factors = [qr_factor(block(rows)) for rows in blocks(nobs, width)]
+    """Return R of the QR decomposition of a tall matrix that is given in blocks.
+
+    They are small enough to leave SciPy's BLAS threads asleep, which would otherwise compete with NumPy's.
+    """
+    factors = [_factor_in_place(block(rows)) for rows in blocks(nobs, width, 25_000)]
     return factors[0] if len(factors) == 1 else qr_factor(np.vstack(factors))
+
+
+def _factor_in_place(matrix: Array) -> Array:
+    """Return `qr_factor`, without NumPy's copies and with LAPACK's recursive algorithm."""
+    packed = lapack.dgeqrt(min(8 + matrix.shape[1] // 20, *matrix.shape), matrix, overwrite_a=True)[0]
+    return np.triu(packed[: matrix.shape[1]])
 
 
 def thin_svd(matrix: Array, tolerance: float = RANK_TOLERANCE) -> tuple[Array, Array, Array]:

@@ -98,7 +98,8 @@ class LinearMoments(Quadratic):
 
     def residuals(self, theta: Array) -> Array:
         """Return the residuals, times the roots of the weights."""
-        resid = self.y - self.x @ theta
+        resid = self.x @ -theta
+        resid += self.y
         return resid if self.roots is None else resid * self.roots
 
     def scores(self, theta: Array, covariance: Covariance) -> Scores:
@@ -123,11 +124,17 @@ class LinearMoments(Quadratic):
 
     def omitted(self, columns: Array, theta: Array, covariance: Covariance) -> float:
         """Return the chi-square score statistic for adding columns to the least-squares fit `theta`."""
-        left = columns - self.x @ (self.whiten @ self.project(columns))
-        left = left[:, np.linalg.norm(left, axis=0) > 1e-6 * np.linalg.norm(columns, axis=0)]
-        left *= ((self.y - self.x @ theta) * (1.0 if self.roots is None else self.roots**2))[:, None]
-        total = left.sum(axis=0)
-        return float(total @ pinv(covariance.meat(lambda rows: left[rows], self.nobs), 1e-10) @ total)
+        drawn, resid = self.project(columns), self.residuals(theta)
+        roots = np.broadcast_to(1.0, self.nobs) if self.roots is None else self.roots
+        resid *= roots
+        sizes = np.einsum("ij,ij,i,i->j", columns, columns, roots, roots)
+        new, slopes = np.sum(drawn**2, axis=0) < (1 - 1e-10) * sizes, self.whiten @ drawn
+
+        def scores(rows: Rows) -> Array:
+            return (columns[rows] - self.x[rows] @ slopes)[:, new] * resid[rows, None]
+
+        total = (resid @ columns)[new]
+        return float(total @ pinv(covariance.meat(scores, self.nobs), 1e-10) @ total) if new.any() else 0.0
 
 
 class GeneralMoments(Quadratic):

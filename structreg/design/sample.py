@@ -115,7 +115,9 @@ class Sample:
         if len(self.rows) < 2:
             self._explain_empty(table, needed)
         if dropped.any():
-            table, self.positions = table.take(self.rows), self.positions[self.rows]
+            first, last = self.rows[[0, -1]]
+            rows = slice(first, last + 1) if last - first < len(self.rows) else self.rows  # a run needs no copy
+            table, self.positions = table.take(rows), self.positions[rows]
             whole = {
                 name: plain_dtype(frame[name]) for name in needed if name in self.source and table[name].dtype == float
             }

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.polynomial.chebyshev import chebvander
 
-from structreg.core.linalg import Array, Rows, root, thin_svd
+from structreg.core.linalg import Array, Rows, blocks, root, thin_svd
 from structreg.core.posterior import Block
 from structreg.design.parts import Part, resolving_scale
 from structreg.design.table import Table
@@ -95,14 +96,12 @@ def interacted_levels(problem: Problem, rows: Rows) -> list[Array]:
 
 def next_terms(curves: list[tuple[Array, int]]) -> Array:
     """Return the two Chebyshev polynomials that would follow each curve's columns."""
-    columns = []
-    for values, width in curves:
-        x = 2 * _unit_range(values) - 1
-        lower, upper = np.ones(len(x)), x
-        for _ in range(width + 1):
-            lower, upper = upper, 2 * x * upper - lower
-        columns += [lower, upper]
-    return np.array(columns).T
+    columns = np.empty((len(curves[0][0]) if curves else 0, 2 * len(curves)), order="F")
+    for k, (values, width) in enumerate(curves):
+        low, half = values.min(), np.ptp(values) / 2 or 1.0
+        for rows in blocks(len(values), width + 3):
+            columns[rows, 2 * k : 2 * k + 2] = chebvander((values[rows] - low) / half - 1, width + 2)[:, -2:]
+    return columns
 
 
 def _standardised(anchor: Anchor, columns: list[int]) -> tuple[Array, Array]:

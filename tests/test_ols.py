@@ -14,6 +14,7 @@ from sklearn.model_selection import KFold
 
 import structreg as sr
 import structreg.formula.api as srf
+from structreg.core.linalg import triangular
 from structreg.splitting import Layout, forward_folds, nearness
 
 FORMULA = "y ~ x + I(x**2) + I(x**3) + w * kind"
@@ -264,3 +265,18 @@ def test_observation_intervals_use_the_weights(data):
     peer = smf.wls("y ~ x", data, weights=weights).fit()
     close(fit.get_prediction().summary_frame(), peer.get_prediction().summary_frame())
     close(*(model.get_prediction(data[:3], weights=weights[:3]).summary_frame() for model in (fit, peer)))
+
+
+@pytest.mark.parametrize("case", ["plain", "sorted", "outlier", "rare", "collinear", "nearly collinear"])
+def test_a_tall_factor_loses_no_digits(case):
+    rng = np.random.default_rng(3)
+    x = rng.uniform(1, 3, 30_000)
+    matrix = np.c_[np.vander(np.sort(x) if case == "sorted" else x, 6), rng.normal(size=30_000)]
+    matrix[12_345] *= 1e7 if case == "outlier" else 1
+    matrix[:, -1] = {
+        "rare": np.arange(30_000) == 12_345,
+        "collinear": matrix[:, 0],
+        "nearly collinear": matrix[:, 0] + 0.1 * matrix[:, -1],
+    }.get(case, matrix[:, -1])
+    found, exact = (np.linalg.svd(m, compute_uv=False) for m in (triangular(matrix.__getitem__, *matrix.shape), matrix))
+    close(found, exact, 1e-11, atol=1e-14 * exact[0])

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import lapack
 
 Array = NDArray[Any]
 Rows = Array | slice
@@ -14,9 +13,9 @@ ALL = slice(None)
 RANK_TOLERANCE = 1e-13
 
 
-def blocks(nobs: int, width: int, cells: int = 100_000) -> Iterator[slice]:
+def blocks(nobs: int, width: int) -> Iterator[slice]:
     """Cut the rows into runs that fit in cache."""
-    size = max(cells // max(width, 1), 8 * width)
+    size = max(100_000 // max(width, 1), 8 * width)
     return (slice(start, min(start + size, nobs)) for start in range(0, nobs, size))
 
 
@@ -28,16 +27,29 @@ def qr_factor(matrix: Array) -> Array:
 def triangular(block: Callable[[slice], Array], nobs: int, width: int) -> Array:
     """Return R of the QR decomposition of a tall matrix that is given in blocks.
 
-    They are small enough to leave SciPy's BLAS threads asleep, which would otherwise compete with NumPy's.
+    Where a few rows' factor makes the columns nearly orthogonal, their cross products lose no
+    digits, and are several times faster than reflections.
     """
-    factors = [_factor_in_place(block(rows)) for rows in blocks(nobs, width, 25_000)]
+    run = width + 50
+    if nobs > 80 * run:
+        starts = np.linspace(0, nobs - run, 16).astype(int)
+        pilot = qr_factor(np.vstack([block(slice(start, start + run)) for start in starts]))
+        if _condition(pilot) < 1e5:
+            inverse = np.linalg.inv(pilot)
+            products = np.zeros_like(pilot)
+            for rows in blocks(nobs, width):
+                part = inverse.T @ block(rows).T
+                products += part @ part.T
+            if _condition(products) < 1e3:
+                return np.linalg.cholesky(products).T @ pilot
+    factors = [qr_factor(block(rows)) for rows in blocks(nobs, width)]
     return factors[0] if len(factors) == 1 else qr_factor(np.vstack(factors))
 
 
-def _factor_in_place(matrix: Array) -> Array:
-    """Return `qr_factor`, without NumPy's copies and with LAPACK's recursive algorithm."""
-    packed = lapack.dgeqrt(min(8 + matrix.shape[1] // 20, *matrix.shape), matrix, overwrite_a=True)[0]
-    return np.triu(packed[: matrix.shape[1]])
+def _condition(matrix: Array) -> float:
+    """Return the condition number once the columns have unit length."""
+    lengths = np.linalg.norm(matrix, axis=0)
+    return float(np.linalg.cond(matrix / lengths)) if lengths.all() and np.isfinite(lengths).all() else np.inf
 
 
 def thin_svd(matrix: Array, tolerance: float = RANK_TOLERANCE) -> tuple[Array, Array, Array]:

@@ -69,8 +69,10 @@ def forward_folds(layout: Layout, nearness: Array, rng: np.random.Generator) -> 
     """The paper's forward CV: the rows nearest the target join every validation set."""
     units = layout.units()
     score = np.bincount(units, nearness) / np.bincount(units)
-    near = np.zeros(len(score), dtype=bool)
-    near[np.argsort(-score, kind="stable")[: max(1, len(score) // FORWARD_FOLDS)]] = True
+    count = max(1, len(score) // FORWARD_FOLDS)
+    least = np.partition(score, -count)[-count]
+    near = score > least
+    near[np.flatnonzero(score == least)[: count - near.sum()]] = True
     aside, rest = np.flatnonzero(near[units]), np.flatnonzero(~near[units])
     pairs = leave_out(layout.take(rest).folds(FORWARD_FOLDS - 1, rng), len(rest))
     return [(rest[train], np.r_[rest[test], aside]) for train, test in pairs]

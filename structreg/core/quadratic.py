@@ -113,7 +113,7 @@ class LinearMoments(Quadratic):
         roots = np.broadcast_to(1.0, self.nobs) if self.roots is None else self.roots
 
         def block(rows: Rows) -> Array:
-            q, factor = self.z[rows] @ self.whiten, resid[rows] * roots[rows]
+            q, factor = (self.whiten.T @ self.z[rows].T).T, resid[rows] * roots[rows]
             if power:
                 leverage = np.einsum("ij,ij->i", q, q) * roots[rows] ** 2
                 factor = factor / np.maximum(1 - leverage, 1e-8) ** power

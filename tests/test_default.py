@@ -364,3 +364,11 @@ def test_a_discontinuity_is_the_same_as_a_column_or_a_term():
         for side in ("D", "I(1 * (x > 0))")
     )
     assert abs(column.params.iloc[6] - term.params.iloc[6]) < 0.5 * term.bse.iloc[6]
+
+
+def test_many_idle_terms_are_shrunk_beside_a_real_one():
+    frame = pd.DataFrame(np.random.default_rng(16).normal(size=(1000, 29))).add_prefix("w")
+    model = srf.sre_ols("y ~ " + " + ".join(frame.columns[:-1]), frame.assign(y=0.4 * frame.w0 + frame.w28), "y ~ 1")
+    fit, flexible = model.fit(), model.fit(lam=0)
+    assert np.sum(fit.params[2:] ** 2) < 0.5 * np.sum(flexible.params[2:] ** 2)
+    assert fit.bse[2:].mean() < 1.1 * flexible.bse[2:].mean()

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from math import prod
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import chdtrc, expit
 
 from structreg.core.linalg import Array, complement, merge_roots, pinv, qr_factor, root, thin_svd
 from structreg.core.noise import Noise
@@ -106,22 +106,23 @@ class Departure:
         inflation = 1 + MISFIT_SHARE * misfit / len(self.observed)
         if misfit > 0:
             wary = self._average(blocks, inflation)
-            left = self.observed - self.whiten @ self.quadratic.a @ (fit.theta - self.anchor)
             step = self.whiten @ self.quadratic.a @ (fit.theta - wary.theta)
-            slope, budget = left @ step, MISFIT_SHARE * np.sqrt(misfit)
+            slope, budget = self._left(fit) @ step, MISFIT_SHARE * np.sqrt(misfit)
             share = min(budget / max(slope + np.sqrt(slope**2 + step @ step * budget), 1e-300), 1.0)
             fit = mix([fit, wary], np.array([1 - share, share]))
-        return self._overruled(fit, blocks, self.observed @ self.observed / inflation, wary.evidence)
+        return self._overruled(fit, blocks, inflation, wary.evidence)
 
-    def _overruled(self, fit: Posterior, blocks: list[Block], distance: float, evidence: float) -> Posterior:
-        """Weigh the prior's `evidence` against a large departure of any shape, at this chi-square `distance`.
+    def _overruled(self, fit: Posterior, blocks: list[Block], inflation: float, evidence: float) -> Posterior:
+        """Weigh the prior's `evidence` against a large departure of any shape, with the noise raised by `inflation`.
 
         No candidate may fit a curve that the data demand and that explodes beyond them. The errors then
         take in the gap to the unpenalised fit and, at long odds, the estimate closes it.
         """
-        count = len(self.observed)
+        count, distance, left = len(self.observed), self.observed @ self.observed / inflation, self._left(fit)
         variance = max(distance / count, 10.0)
         log_odds = self.log_scale - (count * np.log(variance) + distance / variance) / 2 - evidence
+        pvalue = chdtrc(count, left @ left / inflation) + 1e-300
+        log_odds = min(log_odds, np.log(2 / pvalue))  # many idle families lower the evidence of a good fit too
         if log_odds <= np.log(SUSPECT):
             return fit
         doubted, moved = -np.expm1(np.log(SUSPECT) - log_odds), expit(2 * (log_odds - np.log(OVERRULED)))
@@ -131,6 +132,10 @@ class Departure:
         flexible = self._average([*blocks, anything], 1.0)
         mixed = mix([fit, flexible], np.array([1 - moved, moved]))
         return replace(mixed, root=merge_roots(mixed.root, np.sqrt(doubted) * (flexible.theta - mixed.theta)[:, None]))
+
+    def _left(self, fit: Posterior) -> Array:
+        """Return the whitened moments that a fit leaves."""
+        return self.observed - self.whiten @ self.quadratic.a @ (fit.theta - self.anchor)
 
     def _average(self, blocks: list[Block], inflation: float) -> Posterior:
         whiten, observed = self.whiten / np.sqrt(inflation), self.observed / np.sqrt(inflation)

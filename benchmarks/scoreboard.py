@@ -8,9 +8,11 @@ import board_general
 import board_inference
 import board_iv
 import board_static
+import board_stress
 
 SECTIONS = {
     "static": board_static.simulated,
+    "stress": board_stress.run,
     "real": board_static.real,
     "inference": board_inference.run,
     "iv": board_iv.run,

@@ -372,3 +372,42 @@ def test_many_idle_terms_are_shrunk_beside_a_real_one():
     fit, flexible = model.fit(), model.fit(lam=0)
     assert np.sum(fit.params[2:] ** 2) < 0.5 * np.sum(flexible.params[2:] ** 2)
     assert fit.bse[2:].mean() < 1.1 * flexible.bse[2:].mean()
+
+
+@pytest.mark.parametrize("case", ["target frame", "rivals", "term"])
+def test_controls_still_control_with_other_options(case):
+    rng = np.random.default_rng(17)
+    frame = pd.DataFrame(rng.normal(size=(500, 12))).add_prefix("w")
+    level, formula = frame.sum(axis=1), "y ~ x + " + " + ".join(frame)
+    frame["x"] = 0.3 * level + 0.6 * rng.normal(size=500)
+    frame["y"] = frame.x + 0.08 * level + rng.normal(size=500)
+    model = {
+        "target frame": lambda: srf.sre_ols(formula, frame, "y ~ x", frame[:200]),
+        "rivals": lambda: srf.sre_ols(formula, frame, {"short": "y ~ x", "long": formula}),
+        "term": lambda: srf.sre_ols(formula + " + benchmark()", frame, lambda d: 1.2 * d.x),
+    }[case]()
+    peer = smf.ols(formula, frame).fit()
+    assert abs(model.fit().effect("x").estimate.item() - peer.params["x"]) < peer.bse["x"]
+
+
+def test_the_right_one_of_two_correlated_linear_rivals_takes_the_weight():
+    rng = np.random.default_rng(18)
+    a, b = rng.multivariate_normal([0, 0], [[1, 0.7], [0.7, 1]], 20_000).T
+    frame = {"a": a, "b": b, "y": a + rng.normal(size=20_000)}
+    assert srf.sre_ols("y ~ a + b", frame, {"a": "y ~ a", "b": "y ~ b"}).fit().benchmark_weights["a"] > 0.9
+
+
+def test_a_black_box_term_keeps_its_coefficient_and_the_tests_size():
+    rng, found = np.random.default_rng(19), []
+    for _ in range(12):
+        x = rng.lognormal(sigma=0.45, size=235)
+        frame = {"x": x, "y": 0.08 * (rng.normal(size=235) - np.log(x))}
+        fit = srf.sre_ols("y ~ benchmark() + poly(x, 2)", frame, BlackBox("y ~ np.log(x)")).fit()
+        found.append([fit.params["benchmark()"], fit.benchmark_test().pvalue < 0.05])
+    coefficient, rejected = np.mean(found, axis=0)
+    assert 0.85 < coefficient < 1.15 and rejected < 0.25
+
+
+def test_a_bare_scikit_learn_benchmark_gets_the_remedy(data):
+    with pytest.raises(TypeError, match="Wrap it"):
+        srf.sre_ols("y ~ x", data, RandomForestRegressor())

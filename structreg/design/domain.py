@@ -83,6 +83,11 @@ class Domain:
         names = [name for name in {*self.variables, *self.target.ranges} if name in table and table.is_numeric(name)]
         return {name: (np.nanmin(table[name]), np.nanmax(table[name])) for name in names}
 
+    @cached_property
+    def extrapolated(self) -> list[str]:
+        """The variables that the target takes well beyond the data."""
+        return [name for name in self.target.ranges if np.ptp(self.range(name)) > 1.1 * np.ptp(self.observed[name])]
+
     def range(self, name: str) -> tuple[float, float]:
         """Return the range of a variable over the data and the target."""
         values = self.sample.table[name]

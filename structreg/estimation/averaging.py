@@ -14,7 +14,6 @@ from structreg.core.quadratic import LinearMoments, Quadratic
 from structreg.core.solver import MAX_ITERATIONS, ConvergenceError, Distance, Path, partial_out
 from structreg.design.domain import refuse_collinear
 from structreg.estimation.anchor import Anchor
-from structreg.estimation.confounding import confounding
 from structreg.estimation.penalties import curve_distance
 from structreg.estimation.prior import Prior
 from structreg.estimation.records import Fit
@@ -35,8 +34,10 @@ def average(
     design_rank = Squares(loss.index, loss.y, None).local(theta).rank if instrumented and rank < len(theta) else rank
     roomy = loss.nobs >= rank + SPARE_ROWS
     identified = roomy and design_rank >= len(theta) - (first.problem.term is not None)
-    guard = partial(confounding, list(anchors.values()), quadratic.a) if roomy else None
-    priors = [Prior(anchor, distance, identified, instrumented, guard) for anchor in anchors.values()]
+    build = partial(Prior, distance=distance, identified=identified, instrumented=instrumented)
+    priors = [build(anchor, a=quadratic.a if roomy else None) for anchor in anchors.values()]
+    # Rivals are weighed without the guard, which would free just the directions in which they differ.
+    judges = [build(prior.anchor, a=None) if prior.guarded and len(priors) > 1 else None for prior in priors]
     if strict and rank < len(theta):
         for prior in priors:
             _refuse_unidentified(quadratic.a, prior.free, first.problem.curve.names)
@@ -57,7 +58,11 @@ def average(
         if extra.size and isinstance(quadratic, LinearMoments):
             misfit = max(quadratic.omitted(extra, pilot, covariance) - extra.shape[1], 0.0)
         posteriors = [prior.posterior(quadratic, noise, misfit) for prior in priors]
-        weights = normalise(np.array([posterior.evidence for posterior in posteriors]))[0]
+        judged = [
+            judge.posterior(quadratic, noise, misfit) if judge else own
+            for judge, own in zip(judges, posteriors, strict=True)
+        ]
+        weights = normalise(np.array([posterior.evidence for posterior in judged]))[0]
         mixed = mix(posteriors, weights)
         mean, df = mixed.theta, mixed.df
         move = quadratic.a @ (mean - theta)

@@ -37,8 +37,10 @@ def score_test(
     projected out (Neyman's C(alpha) test), so any consistent estimator will do.
     """
 
-    points, loss, effects = problem.points, problem.loss, problem.group_effects()
-    loss = replace(loss, index=_Through(loss.index, theta, first.predict(points)))  # type: ignore[arg-type]
+    points, effects = problem.points, problem.group_effects()
+    predictions = first.predict(points)
+    loss = (problem if problem.term is None else problem.with_term(predictions)).loss
+    loss = replace(loss, index=_Through(loss.index, theta, predictions))  # type: ignore[arg-type]
     if effects.size:  # clusters say nothing of their own dummies, so these are not tested
         theta = refit(loss, theta, effects).theta
     quadratic = loss.local(theta)

@@ -15,14 +15,14 @@ from structreg.estimation.anchor import Anchor
 CONFOUNDS = 0.1  # squared correlation, times the number of controls, above which shrinkage could cause a visible bias
 
 
-def confounding(anchors: list[Anchor], a: Array, shrunk: list[Part]) -> Array:
+def confounding(anchor: Anchor, a: Array, shrunk: list[Part]) -> Array:
     """Return the combinations of controls that best predict the other columns of the design `a`.
 
-    Controls are the `shrunk` parts that every benchmark omits. With these combinations free, the other
+    Controls are the `shrunk` parts that the benchmark omits. With these combinations free, the other
     coefficients are those of the unpenalised fit (Frisch and Waugh). For fixed effects this is Mundlak's estimator.
     """
-    problem, identity = anchors[0].problem, np.eye(a.shape[1])
-    sets = _control_sets(problem.domain, shrunk, set().union(*(_variables_read(anchor, shrunk) for anchor in anchors)))
+    problem, identity = anchor.problem, np.eye(a.shape[1])
+    sets = _control_sets(problem.domain, shrunk, _variables_read(anchor, shrunk))
     if not sets:
         return identity[:, :0]
     constant = identity[:, [] if problem.curve.intercept is None else [problem.curve.intercept]]
@@ -41,7 +41,8 @@ def confounding(anchors: list[Anchor], a: Array, shrunk: list[Part]) -> Array:
 def _control_sets(domain: Domain, shrunk: list[Part], read: set[str]) -> list[tuple[int, ...]]:
     """Return the columns of all controls, of each factor, and of all but dummies, which may be treatments."""
     sample = domain.sample
-    outcome, spoken = set(sample.outcome.variables), _sources(domain, [*read, *domain.target.ranges])
+    outcome, spoken = set(sample.outcome.variables), _sources(domain, read)
+    shrunk = [part for part in shrunk if not part.axes or part.variables.isdisjoint(domain.extrapolated)]
     controls = [part for part in shrunk if _sources(domain, part.variables).isdisjoint(spoken | outcome)]
     factors = [part for part in controls if part.variables <= part.labels and len(part.columns) > 1]
     if domain.dynamic and _sources(domain, read) <= outcome:  # a pure forecast has no coefficient to protect
@@ -54,10 +55,12 @@ def _control_sets(domain: Domain, shrunk: list[Part], read: set[str]) -> list[tu
 def _variables_read(anchor: Anchor, shrunk: list[Part]) -> set[str]:
     """Return the benchmark's variables, and the columns computed from them."""
     domain, read = anchor.problem.domain, set(anchor.theory.columns)
-    if anchor.theory.opaque:  # it reads what the anchor draws, beyond chance
-        chance = (1 - anchor.fit + 1e-12) * np.var(anchor.values)
-        drawn = [part for part in shrunk if np.var(anchor.x[:, part.columns] @ anchor.shape[part.columns]) > chance]
-        read = {name for part in drawn for name in part.variables} if anchor.problem.term is None else set()
+    if anchor.theory.opaque:  # it reads what its projection draws, beyond chance
+        x = anchor.x * (np.arange(anchor.x.shape[1]) != anchor.problem.term)
+        shape = anchor.shape if anchor.problem.term is None else np.linalg.lstsq(x, anchor.values, rcond=1e-10)[0]
+        chance = np.var(anchor.values - x @ shape) + 1e-12 * np.var(anchor.values)
+        drawn = [part for part in shrunk if np.var(x[:, part.columns] @ shape[part.columns]) > chance]
+        read = {name for part in drawn for name in part.variables}
     if domain.dynamic or all(part.variables & read for part in shrunk):
         return read
     names = [name for name in read if name in domain.excerpt]

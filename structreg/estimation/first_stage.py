@@ -95,7 +95,22 @@ def out_of_fold(problem: Problem, first: FirstStage, pairs: Pairs) -> Array:
             )
     if len(rest := np.flatnonzero(count == 0)):
         total[rest], count[rest] = first.predict(points.take(rest)), 1
-    return total / count
+    return total / count - (_drawn_fold_noise(problem, first) if first.jackknife is first.fits else 0.0)
+
+
+def _drawn_fold_noise(problem: Problem, first: FirstStage) -> Array:
+    """Return, in each fold's rows, as much of its fit's gap to the mean fit as the other columns can draw.
+
+    That gap runs against the fold's own errors. Once those columns take up the rest of the benchmark,
+    it would drag the coefficient of ``benchmark()`` toward zero.
+    """
+    x, noise = np.delete(problem.loss.index.jacobian(problem.start), problem.term, axis=1), np.zeros(problem.loss.nobs)  # type: ignore[arg-type]
+    rows = np.sort(np.argsort(problem.layout.rank, kind="stable")[:: max(len(x) // max(1000, 10 * x.shape[1]), 1)])
+    if 5 * x.shape[1] < len(rows):  # more columns would draw the benchmark's overfitting too
+        gaps = first.errors(problem.points.take(rows)) / np.sqrt(1 - 1 / len(first.fits))
+        for fold, coefficients in zip(first.folds, np.linalg.lstsq(x[rows], gaps, rcond=1e-8)[0].T, strict=True):
+            noise[fold] = x[fold] @ coefficients
+    return noise
 
 
 def _label_codes(problem: Problem, theory: Theory) -> list[Array]:

@@ -1,7 +1,5 @@
 """The prior around an anchor: what theory leaves free, and how the rest may depart."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from structreg.core.linalg import Array, merge_roots, thin_svd
@@ -12,15 +10,14 @@ from structreg.core.quadratic import Quadratic
 from structreg.core.solver import Distance, partial_out
 from structreg.design.parts import Part
 from structreg.estimation.anchor import Anchor
+from structreg.estimation.confounding import confounding
 from structreg.estimation.shapes import MOST_FAMILIES, Family, families, rescaling
-
-Guard = Callable[[list[Part]], Array]
 
 WIDENING = 10.0  # prior standard deviations per standard error of a black-box benchmark
 
 
 class Prior:
-    """The prior around one anchor. A `guard` names further directions to free, given the parts that are shrunk.
+    """The prior around one anchor. Given the design `a`, it also guards against `confounding`.
 
     Attributes
     ----------
@@ -33,7 +30,7 @@ class Prior:
     """
 
     def __init__(
-        self, anchor: Anchor, distance: Distance | None, identified: bool, instrumented: bool, guard: Guard | None
+        self, anchor: Anchor, distance: Distance | None, identified: bool, instrumented: bool, a: Array | None
     ) -> None:
         self.anchor = anchor
         problem, size = anchor.problem, len(anchor.theta)
@@ -61,7 +58,9 @@ class Prior:
             self.fixed.append(Block(errors, WIDENING * np.eye(errors.shape[1])[None], np.zeros(1)))
         if distance is None or problem.term is not None:
             self.fixed.append(rescaling(anchor))
-        if guard is not None and (confounded := guard(shrunk)).size:
+        confounded = self.free[:, :0] if a is None else confounding(anchor, a, shrunk)
+        self.guarded = bool(confounded.size)
+        if self.guarded:
             self.free = _span(anchor.x, self.free, confounded)
             span = thin_svd(anchor.x @ self.free)[0]
         else:

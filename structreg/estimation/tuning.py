@@ -47,8 +47,7 @@ def default_cv(problem: Problem) -> Any:
     domain = problem.domain
     if domain.dynamic:
         return Rolling()
-    beyond = (np.ptp(domain.range(name)) > 1.1 * np.ptp(domain.observed[name]) for name in domain.target.ranges)
-    return "forward" if any(beyond) else "kfold"
+    return "forward" if domain.extrapolated else "kfold"
 
 
 def match_radius(loss: Loss, anchor: Array, distance: Distance, radius: float) -> float:

@@ -143,8 +143,8 @@ class SRE_Learner(Model):
 
     @property
     def _slopes(self) -> list[Factor]:
-        """The inputs without a target. Their slopes are free, which undoes the benchmark's omitted-variable bias."""
-        targeted = self.problem.domain.target.ranges.keys()
+        """The inputs not extrapolated. Their slopes are free, which undoes the benchmark's omitted-variable bias."""
+        targeted = set(self.problem.domain.extrapolated)
         return [
             factor
             for factor in self.curve.factors.values()
@@ -155,10 +155,11 @@ class SRE_Learner(Model):
     def _trends(self) -> list[tuple[str]]:
         """A quadratic in each input that the target takes beyond the data: it carries trends and doubt outward."""
         domain = self.problem.domain
-        beyond = [
-            name for name in domain.target.ranges if np.ptp(domain.range(name)) > 1.1 * np.ptp(domain.observed[name])
+        usable = [
+            name
+            for name in domain.extrapolated
+            if name in self.curve.variables and len(np.unique(domain.excerpt[name])) > 4
         ]
-        usable = [name for name in beyond if name in self.curve.variables and len(np.unique(domain.excerpt[name])) > 4]
         return [(f"poly(standardize({name if name.isidentifier() else f'Q({name!r})'}), 2)",) for name in usable]
 
     def _on_features(self, features: dict[int, LearntFeatures]) -> Self:

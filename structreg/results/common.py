@@ -147,7 +147,7 @@ class CommonResults(Plots):
         return Test(
             "Score test of the benchmark against the flexible model",
             f"the benchmark ({name}) is right",
-            *score_test(self._filled, theory, first, self._fit.theta, covariance),
+            *score_test(self._problem, theory, first, self._fit.theta, covariance),
         )
 
     def compare(self, test_data: Any) -> pd.DataFrame:

@@ -32,6 +32,11 @@ def _read(benchmark: Any, scope: Scope, scale: Scale, shown: list[str]) -> Theor
         return _read_peer(benchmark, scope, scale, shown)
     if isinstance(benchmark, type):
         raise TypeError(f"benchmark is the class {benchmark.__name__}. Pass an instance: {benchmark.__name__}(...).")
+    if type(benchmark).__module__.startswith("sklearn."):
+        raise TypeError(
+            "A scikit-learn benchmark does not know its columns. Wrap it in an object with fit(data) and "
+            "predict(data) or, if it was fitted on other data, pass lambda d: model.predict(d[columns])."
+        )
     if any(hasattr(benchmark, method) for method in ("fit", "predict", "simulate")):
         if isinstance(outcome := getattr(benchmark, "outcome", None), str):
             scale = scale.of(scope.column(outcome) if outcome in scope.frame.columns else scope.bind(outcome))

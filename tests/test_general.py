@@ -185,3 +185,20 @@ def test_a_learner_undoes_the_benchmarks_omitted_variable_bias():
     forest = RandomForestRegressor(15, min_samples_leaf=5)
     found = sr.SRE_Learner.from_formula("y ~ x + w + D", frame, "y ~ x + D", learner=forest).fit().contrast("D", 0, 1)
     assert found.ci_lower.item() < 0.5 < found.ci_upper.item() < 0.75
+
+
+def test_a_nonlinear_curves_controls_still_control():
+    rng = np.random.default_rng(6)
+    frame = pd.DataFrame(rng.normal(size=(500, 8))).add_prefix("w")
+    controls, level = list(frame), frame.sum(axis=1)
+    frame["x"] = 0.3 * level + 0.6 * rng.normal(size=500)
+    frame["y"] = frame.x + 0.1 * level + rng.normal(size=500)
+    model = sr.SRE_Nonlinear.from_formula(
+        "y ~ x + " + " + ".join(controls),
+        frame,
+        "y ~ x",
+        function=lambda p, d: p["a"] + sum(p[name] * d[name] for name in ["x", *controls]),
+        start=dict.fromkeys(["a", "x", *controls], 0.0),
+    )
+    fit, flexible = model.fit(), model.fit(lam=0)
+    assert abs(fit.params["x"] - flexible.params["x"]) < 0.1 * flexible.bse["x"] and fit.theory_share > 0

@@ -8,6 +8,7 @@ import pandas as pd
 
 from structreg.core.linalg import Array, thin_svd
 from structreg.core.solver import partial_out
+from structreg.design.basis import Basis
 from structreg.design.domain import Domain
 from structreg.design.parts import Part
 from structreg.estimation.anchor import Anchor
@@ -22,7 +23,12 @@ def confounding(anchor: Anchor, a: Array, shrunk: list[Part]) -> Array:
     coefficients are those of the unpenalised fit (Frisch and Waugh). For fixed effects this is Mundlak's estimator.
     """
     problem, identity = anchor.problem, np.eye(a.shape[1])
-    sets = _control_sets(problem.domain, shrunk, _variables_read(anchor, shrunk))
+    read = _variables_read(anchor, shrunk)
+    sets = (
+        _control_sets(problem.domain, shrunk, read)
+        if isinstance(problem.curve, Basis)
+        else _control_parameters(anchor, read)
+    )
     if not sets:
         return identity[:, :0]
     constant = identity[:, [] if problem.curve.intercept is None else [problem.curve.intercept]]
@@ -50,6 +56,19 @@ def _control_sets(domain: Domain, shrunk: list[Part], read: set[str]) -> list[tu
     varied = [part for part in controls if len(part.columns) > 1 or not _is_dummy(domain, part)]
     groups = [controls, varied, *([part] for part in factors)]
     return list(dict.fromkeys(tuple(j for part in group for j in part.columns) for group in groups if group))
+
+
+def _control_parameters(anchor: Anchor, read: set[str]) -> list[tuple[int, ...]]:
+    """Return, as one set, a nonlinear curve's parameters whose derivatives do not move with the variables `read`."""
+    if anchor.theory.opaque:  # which variables it reads is not known
+        return []
+    table, names = anchor.points.table, read.union(anchor.problem.domain.extrapolated)
+    swapped = table.assign({name: table[name][::-1] for name in names if name in table})
+    with np.errstate(all="ignore"):
+        change = np.abs(anchor.problem.curve(swapped).jacobian(anchor.theta) - anchor.x).max(axis=0)
+    spread = np.ptp(anchor.x, axis=0)
+    controls = np.flatnonzero((change < 1e-4 * spread) & (spread > 1e-4 * np.abs(anchor.x).max(axis=0)))
+    return [tuple(controls)] if len(controls) else []
 
 
 def _variables_read(anchor: Anchor, shrunk: list[Part]) -> set[str]:

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import expit
 
 from structreg.core.linalg import Array
-from structreg.design.timeline import time_labels
+from structreg.design.timeline import is_dated, time_labels
 
 BELIEFS = ("foresight", "adaptive", "myopic")
 
@@ -62,7 +62,7 @@ class EntryExit:
         )
         noise_out, noise_in = (1 / counts).reshape(2, 2, -1).sum(axis=1)
         index = time_labels(data.index)
-        steps = np.diff(index.asi8 if isinstance(index, pd.DatetimeIndex | pd.PeriodIndex) else index.to_numpy())
+        steps = np.diff(index.asi8 if is_dated(index) else index.to_numpy())
         now = np.flatnonzero(steps < 1.5 * steps.min())  # periods whose successor is observed
         later, beta, ones = now + 1, self.discount, np.ones(len(now))
         ahead = beta**2 * (noise_out + noise_in)[later]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.stats import rankdata
 
 from structreg.core.covariance import Covariance
 from structreg.core.linalg import Array
@@ -61,20 +62,21 @@ def measure_noise(
         scale = scale * _stratum_scale(resid / scale, codes, quadratic.y)
     scale = scale * _smooth_scale(resid / scale, drivers if nobs <= PLENTY else [])
     scores = quadratic.scores_of(scale)
-    modelled = Covariance("HC0").meat(scores, nobs)
+    independent = Covariance("HC1", corrected=True)
+    modelled = independent.meat(scores, nobs)
     if covariance.groups is not None:
         shared = _correlation_within(resid / scale, covariance.groups)
         modelled = (1 - shared) * modelled + shared * covariance.meat(scores, nobs)
-    return Noise(robust, units, modelled * nobs / max(nobs - df, 0.5))
+    return Noise(robust, units, modelled * independent.correction(nobs, df))
 
 
 def _smooth_scale(resid: Array, drivers: list[Array]) -> Array:
     """Return each row's standard deviation, from one scoring step away from a constant one."""
-    variance, ranks = np.mean(resid**2), np.zeros((len(resid), len(drivers)))
-    for j, values in enumerate(drivers):
-        _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
-        ranks[:, j] = (np.cumsum(counts) - counts / 2)[codes] - len(resid) / 2
-    shape = np.exp(ranks @ np.linalg.lstsq(ranks, resid**2 / variance, rcond=None)[0]) if drivers else 1 + 0 * resid
+    variance = np.mean(resid**2)
+    if not drivers:
+        return np.full(len(resid), np.sqrt(variance))
+    ranks = rankdata(np.column_stack(drivers), axis=0) - (len(resid) + 1) / 2
+    shape = np.exp(ranks @ np.linalg.lstsq(ranks, resid**2 / variance, rcond=None)[0])
     return np.sqrt(variance * shape / shape.mean())
 
 
@@ -83,13 +85,14 @@ def _stratum_scale(resid: Array, codes: Array, y: Array) -> Array:
 
     A stratum with few distinct outcomes may look quiet by chance, and keeps the common variance.
     """
-    rows = pd.DataFrame({"square": resid**2 / np.mean(resid**2), "y": y}).groupby(codes)
+    squares = resid**2 / np.mean(resid**2)
+    rows = pd.DataFrame({"square": squares, "y": y}).groupby(codes)
     mean = rows["square"].transform("mean").to_numpy()
     usable = (rows["y"].transform("nunique").to_numpy() >= 20) & (mean > 0)
     if not usable.any():
         return np.ones(len(resid))
-    logs, squares = np.log(mean[usable]), resid[usable] ** 2 / np.mean(resid**2)
-    error = np.var(squares / mean[usable]) / np.bincount(codes)[codes[usable]]
+    logs = np.log(mean[usable])
+    error = np.var(squares[usable] / mean[usable]) / np.bincount(codes)[codes[usable]]
     spread, scale = max(np.mean(logs**2 - 2 * error), 0.0), np.ones(len(resid))
     scale[usable] = np.exp(logs / 2 * spread / (spread + error + 1e-300))
     return scale

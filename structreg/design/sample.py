@@ -26,7 +26,7 @@ from structreg.design.scope import Scope
 from structreg.design.syntax import BENCHMARK_TERM
 from structreg.design.table import Points, Table
 from structreg.design.time_checks import check_row_order, check_time_columns
-from structreg.design.timeline import UNIT_STRIDE, read_clock, time_labels
+from structreg.design.timeline import UNIT_STRIDE, is_dated, read_clock, time_labels
 
 
 def as_column(scope: Scope, values: Any, argument: str) -> str | None:
@@ -144,9 +144,9 @@ class Sample:
         """The rows' times: by the index where it is one of time, and else by their order."""
         if self.history is not None:
             return self.history.clock[self.rows]
-        if isinstance(time_labels(self.table.index), pd.DatetimeIndex | pd.PeriodIndex):
+        if is_dated(time_labels(self.table.index)):
             return read_clock(self.table.index, self.groups)[1]
-        check_row_order(self.frame.iloc[self.positions], self.groups)
+        check_row_order(self.frame.iloc[self.positions] if self.dropped else self.frame, self.groups)
         if self.groups is None:
             return np.arange(len(self))
         return pd.Series(self.groups).groupby(self.groups).cumcount().to_numpy() + self.groups * UNIT_STRIDE

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from structreg.core.linalg import Array
-from structreg.design.timeline import Calendar, split_clock, time_labels
+from structreg.design.timeline import Calendar, is_dated, split_clock, time_labels
 
 _NUMBERED = ("date", "time", "period", "year", "yr")
 _COUNTERS = ("t", "week", "month", "quarter", "day")  # time only if no value repeats
@@ -74,14 +74,13 @@ def _time_columns(frame: pd.DataFrame) -> Iterator[tuple[Any, pd.Index]]:
         if dtype.kind in "biuf" and key not in _NUMBERED and not _WRITTEN.search(key):
             continue
         column = frame.iloc[:, position]
-        if _is_dated(time_labels(pd.Index(column.iloc[:1]))) and _is_dated(dates := time_labels(pd.Index(column))):
+        if is_dated(time_labels(pd.Index(column.iloc[:1]))) and is_dated(dates := time_labels(pd.Index(column))):
             column = dates
         elif key in _NUMBERED and (numbers := pd.to_numeric(column, errors="coerce").astype(float)).notna().all():
             for part, count in (("quarter", 4), ("qtr", 4), ("month", 12)):
                 if key in ("year", "yr") and part in names:
-                    numbers = numbers * count + pd.to_numeric(frame[names[part]], errors="coerce").astype(float).fillna(
-                        0
-                    )
+                    within = pd.to_numeric(frame[names[part]], errors="coerce").astype(float)
+                    numbers = numbers * count + within.fillna(0)
                     break
             if not (whole := (numbers % 1 == 0).all()) and not numbers.between(1000, 2200).all():
                 continue  # such as a duration
@@ -102,7 +101,3 @@ def _has_unit_column(frame: pd.DataFrame, units: Array, dates: pd.Index, repeats
     columns = (column for _, column in frame.items() if not isinstance(column.iloc[0], list | np.ndarray))
     few = (column for column in columns if column.nunique() <= 2 * repeats)
     return any(pd.MultiIndex.from_arrays([units, dates, column]).is_unique for column in few)
-
-
-def _is_dated(labels: pd.Index) -> bool:
-    return isinstance(labels, pd.DatetimeIndex | pd.PeriodIndex)

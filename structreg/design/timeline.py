@@ -38,6 +38,11 @@ def time_labels(index: pd.Index) -> pd.Index:
     return labels
 
 
+def is_dated(labels: pd.Index) -> bool:
+    """Whether labels are dates or periods."""
+    return isinstance(labels, pd.DatetimeIndex | pd.PeriodIndex)
+
+
 def _as_text(labels: pd.Index) -> pd.Index:
     return pd.Index([str(label).strip().removesuffix(".0") for label in labels], dtype=object, name=labels.name)
 
@@ -72,9 +77,8 @@ class Calendar:
         """Count periods."""
         labels = labels.get_level_values(-1)
         labels = labels if self.kind == "count" else time_labels(labels)
-        dated = isinstance(labels, pd.DatetimeIndex | pd.PeriodIndex)
         try:
-            if dated != (self.kind != "count") and labels.dtype.kind != "O":
+            if is_dated(labels) != (self.kind != "count") and labels.dtype.kind != "O":
                 raise TypeError
             if self.kind == "period":
                 labels = pd.PeriodIndex(labels, freq=self.example.freq)
@@ -142,8 +146,9 @@ def _date_kind(dates: pd.DatetimeIndex) -> str:
 
 def read_clock(index: pd.Index, units: Array | None) -> tuple[Calendar, Array]:
     """Give each row an integer time, so that no two panel units share one."""
-    calendar = Calendar(index)
-    clock = calendar.ticks(index)
+    labels = time_labels(index)
+    calendar = Calendar(labels)
+    clock = calendar.ticks(labels)
     if np.abs(clock).max() > UNIT_STRIDE // 4:
         raise ValueError("The index is not regularly spaced. Resample the data, or number the periods.")
     if units is not None:

@@ -46,14 +46,15 @@ def average(
     reliable = roomy and not instrumented
     passes = MAX_ITERATIONS if not loss.exact else 1 if reliable else 2 if roomy else 8
     curves = single_curves(first.problem, rows) if reliable else []
-    extra, strata = next_terms(curves), interacted_levels(first.problem, rows) if roomy else []
+    strata = interacted_levels(first.problem, rows) if roomy else []
+    extra, drivers = next_terms(curves), [values for values, _ in curves]
     damping, previous = 1.0, np.zeros(len(theta))
     for turn in range(passes):
         pilot = theta
         if reliable or turn == 0:
             gain = quadratic.inverse if roomy else partial_out(quadratic.a, priors[0].free, priors[0].free)[0]
             pilot, df = theta + gain @ (quadratic.b - quadratic.a @ theta), float(np.sum(gain * quadratic.a.T))
-        noise = measure_noise(quadratic, pilot, covariance, df, [values for values, _ in curves], strata)
+        noise = measure_noise(quadratic, pilot, covariance, df, drivers, strata)
         misfit = 0.0
         if extra.size and isinstance(quadratic, LinearMoments):
             misfit = max(quadratic.omitted(extra, pilot, covariance) - extra.shape[1], 0.0)

@@ -23,12 +23,7 @@ def confounding(anchor: Anchor, a: Array, shrunk: list[Part]) -> Array:
     coefficients are those of the unpenalised fit (Frisch and Waugh). For fixed effects this is Mundlak's estimator.
     """
     problem, identity = anchor.problem, np.eye(a.shape[1])
-    read = _variables_read(anchor, shrunk)
-    sets = (
-        _control_sets(problem.domain, shrunk, read)
-        if isinstance(problem.curve, Basis)
-        else _control_parameters(anchor, read)
-    )
+    sets = (_control_sets if isinstance(problem.curve, Basis) else _control_parameters)(anchor, shrunk)
     if not sets:
         return identity[:, :0]
     constant = identity[:, [] if problem.curve.intercept is None else [problem.curve.intercept]]
@@ -44,25 +39,27 @@ def confounding(anchor: Anchor, a: Array, shrunk: list[Part]) -> Array:
     return np.hstack(found)
 
 
-def _control_sets(domain: Domain, shrunk: list[Part], read: set[str]) -> list[tuple[int, ...]]:
+def _control_sets(anchor: Anchor, shrunk: list[Part]) -> list[tuple[int, ...]]:
     """Return the columns of all controls, of each factor, and of all but dummies, which may be treatments."""
-    sample = domain.sample
-    outcome, spoken = set(sample.outcome.variables), _sources(domain, read)
+    if not shrunk:
+        return []
+    domain = anchor.problem.domain
+    outcome, spoken = set(domain.sample.outcome.variables), _sources(domain, _variables_read(anchor, shrunk))
     shrunk = [part for part in shrunk if not part.axes or part.variables.isdisjoint(domain.extrapolated)]
     controls = [part for part in shrunk if _sources(domain, part.variables).isdisjoint(spoken | outcome)]
     factors = [part for part in controls if part.variables <= part.labels and len(part.columns) > 1]
-    if domain.dynamic and _sources(domain, read) <= outcome:  # a pure forecast has no coefficient to protect
+    if domain.dynamic and spoken <= outcome:  # a pure forecast has no coefficient to protect
         controls = factors
     varied = [part for part in controls if len(part.columns) > 1 or not _is_dummy(domain, part)]
     groups = [controls, varied, *([part] for part in factors)]
     return list(dict.fromkeys(tuple(j for part in group for j in part.columns) for group in groups if group))
 
 
-def _control_parameters(anchor: Anchor, read: set[str]) -> list[tuple[int, ...]]:
-    """Return, as one set, a nonlinear curve's parameters whose derivatives do not move with the variables `read`."""
+def _control_parameters(anchor: Anchor, shrunk: list[Part]) -> list[tuple[int, ...]]:
+    """Return, as one set, a nonlinear curve's parameters whose derivatives ignore the benchmark's variables."""
     if anchor.theory.opaque:  # which variables it reads is not known
         return []
-    table, names = anchor.points.table, read.union(anchor.problem.domain.extrapolated)
+    table, names = anchor.points.table, _variables_read(anchor, shrunk).union(anchor.problem.domain.extrapolated)
     swapped = table.assign({name: table[name][::-1] for name in names if name in table})
     with np.errstate(all="ignore"):
         change = np.abs(anchor.problem.curve(swapped).jacobian(anchor.theta) - anchor.x).max(axis=0)

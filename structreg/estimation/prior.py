@@ -41,11 +41,11 @@ class Prior:
             curved = [part for part in problem.domain.parts if part.axes]
             linear = [part for part in problem.domain.parts if not part.axes]
             controls = identified and not problem.domain.dynamic and (curved or len(linear) > MOST_FAMILIES)
-            held = linear if controls else []
+            held, departing = (linear, []) if controls else ([], linear)
             columns = [j for part in held for j in part.columns]
             self.controls = np.eye(size)[:, columns + [problem.curve.intercept] * (problem.curve.intercept is not None)]
-            shrunk = curved + ([] if held else linear)
-            self.families = families(anchor, curved, [] if held else linear)
+            shrunk = curved + departing
+            self.families = families(anchor, curved, departing)
         else:
             self.controls, units = distance.free, distance.units / np.sqrt(max(distance.units.shape[1], 1))
             self.families = [Family(units, np.eye(units.shape[1])[None], np.ones(1))] if units.size else []
